@@ -66,7 +66,9 @@ def plan(problem: Problem, choose: Callable[[Problem, int], Stages]) -> Plan:
     # A collapsed pass costs about side / 20 conditional ones, or side / 15 if wide. Spending about
     # as long on each loses at most half, whichever of them the data need.
     cheap = any(conditional) and not _tangled(problem)
-    every = max(1, _side(problem) // (45 if problem.wide else 35)) if cheap else 1
+    # Without a sweep or groups, the conditional pass moves every scale, and can do more of the work.
+    needed = _needs_sweep(problem) or problem.spec.design.group_terms
+    every = max(1, _side(problem) // (45 if problem.wide else 35 if needed else 17)) if cheap else 1
     passes = 2 if cheap and _needs_sweep(problem) and not (problem.wide and every == 1) else 1
     schedule = Schedule(
         collapsed=table([each.collapsed for each in chosen]),
@@ -121,12 +123,13 @@ def stages(problem: Problem, term: int) -> Stages:
             collapsed, columns = swaps[:4] + sweep + own, columns * 6
         careful = [*columns, (Move.SPLIT_HAMILTONIAN, 0), *shared, *own, *jumps, *dilations]
         return Stages(collapsed, [], essential, careful)
+    fresh = [(Move.INDEPENDENCE, 0)] * bool(overall or noise)
     if not problem.has_local:
-        fresh = [(Move.INDEPENDENCE, 0)] * 2 * bool(overall or noise)
-        return Stages(overall + slab + noise + dense * 2 + fresh + jumps, [], [], [])
+        return Stages(overall + slab + noise + dense * 2 + fresh * 2 + jumps, [], [], [])
     if not _needs_sweep(problem):
-        collapsed = twins + (dense * 2 or overall + sigma) + own + partitions
-        return Stages(collapsed, overall + slab + sigma + interweaving, [], [])
+        # A fresh draw moves the global scale well, unless group scales must be drawn with it.
+        collapsed = twins + dense + fresh + (overall + noise) * bool(own or not dense)
+        return Stages(collapsed, (overall + slab + sigma) * 2 + interweaving, [], [])
     if _tangled(problem):
         collapsed = swaps + (sweep + shared) * 2 + twins + noise + jumps
         return Stages(collapsed, flow + slab, [], [])

@@ -60,6 +60,13 @@ def test_spellings_of_one_label(variant):
         (DAYS, "2024-05-02"),
         (DAYS, "2 May 2024"),
         (DAYS, DAYS[1].date()),
+        (DAYS, 20240502),
+        (DAYS, "02May2024"),
+        ([20240501, 20240502], DAYS[1]),
+        (DAYS, DAYS.tz_localize("Asia/Tokyo")[1]),
+        (DAYS.tz_localize("UTC"), "2024-05-02"),
+        (DAYS.tz_localize("UTC"), "2024-05-02T02:00+02:00"),
+        (["01/05/2024", "02/05/2024"], "2.5.2024"),
         (["2024/5/1", "2024/5/2"], DAYS[1]),
         (["2024-05-01 00:00:00", "2024-05-02 00:00:00"], "2024-05-02"),
     ],
@@ -71,11 +78,30 @@ def test_a_fitted_label_is_known_in_another_type(labels, asked):
 
 @pytest.mark.parametrize(
     ("labels", "asked", "message"),
-    [(["1.1", "1.10"], 1.1, r"text=\['g'\]"), (DAYS, "02/05/2024", "may be the fitted date")],
+    [
+        (["1.1", "1.10"], 1.1, r"text=\['g'\]"),
+        (DAYS, "02/05/2024", "may be the fitted date"),
+        (DAYS, "5/2/24 0:00", "may be the fitted date"),
+        (["01/05/2024", "02/05/2024"], 20240502, "may be the fitted date"),
+    ],
 )
 def test_an_ambiguous_label_is_refused(labels, asked, message):
     with pytest.raises(sk.InputError, match=message):
         code(fitted(labels), asked)
+
+
+@pytest.mark.parametrize(
+    ("labels", "asked"),
+    [
+        (DAYS, 20240205),
+        (DAYS, "2024-05-02 09:00"),
+        (DAYS.tz_localize("UTC"), "2024-05-02T00:00+02:00"),
+        (["01/05/2024", "02/05/2024"], "05/02/2024"),
+        ([20240501, 20240502], 20249999),
+    ],
+)
+def test_another_moment_is_a_new_group(labels, asked):
+    assert code(fitted(labels), asked) < 0
 
 
 def test_each_unseen_label_has_a_negative_code_of_its_own():

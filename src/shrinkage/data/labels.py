@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -11,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkage.data import dates
 from shrinkage.errors import InputError
 
 NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?")
 WIDTH_VARIANTS = re.compile("[\uff00-\uffef]+")
-DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
 SHORT_WORDS = ("m", "f", "y", "n", "no")
 
 
@@ -104,7 +103,8 @@ def recognise(column: pd.Series, known: Sequence[str], text: bool) -> Labels:
     found: dict[str, str] = {}
     keys: list[Callable[[str], Hashable]] = [str, _plain, lambda label: _plain(label).casefold()]
     keys.append(lambda label: _meaning(label, decimals=numeric or not text))
-    for key in keys[-1:] if numeric and text else keys:
+    keys.append(dates.key(labels.levels, known))
+    for key in keys[-2:] if numeric and text else keys:
         if len(found) == len(labels.levels):
             break
         matches: dict[Hashable, list[str]] = {}
@@ -119,14 +119,11 @@ def recognise(column: pd.Series, known: Sequence[str], text: bool) -> Labels:
                     f"column as text, as read_table(path, text=[{column.name!r}]) does."
                 )
     unseen = [label for label in labels.levels if label not in found]
-    if dates := {_date_parts(label): label for label in unseen if DATE.fullmatch(label)}:
-        for level in filter(DATE.fullmatch, known):
-            parts, year_first = _date_parts(level)
-            if other := dates.get((parts, not year_first)):
-                raise InputError(
-                    f"{other!r} in {column.name!r} may be the fitted date {level!r}. Write dates "
-                    "with the day, month and year in the fit's order."
-                )
+    if doubt := dates.reordered(unseen, known):
+        raise InputError(
+            f"{doubt[0]!r} in {column.name!r} may be the fitted date {doubt[1]!r}. Write dates as "
+            "the fitted table did."
+        )
     return labels.renamed([found.get(label, label) for label in labels.levels], [*known, *unseen])
 
 
@@ -149,17 +146,9 @@ def _plain(label: str) -> str:
     return label[:-1].rstrip() if label.endswith((".", "。")) and len(label) > 1 else label
 
 
-def _date_parts(label: str) -> tuple[frozenset[int], bool]:
-    """Give a date's numbers in no order, and whether it starts with the year."""
-    return frozenset(map(int, re.split("[-/.]", label))), label[:4].isdigit()
-
-
 def _meaning(label: str, decimals: bool) -> Hashable:
-    """Give the number, truth value or moment that a label spells, or else the label."""
+    """Give the number or truth value that a label spells, or else the label."""
     label = _plain(label).casefold()
     if NUMBER.fullmatch(label):
         return Decimal(label) if decimals or re.fullmatch(r"[-+]?\d+(\.0)?", label) else label
-    if re.match(r"\d{4}[-/.]\d\d?[-/.]\d|(\d\d?\W?[a-z]{3,9}|[a-z]{3,9} \d\d?)\W+\d{4}", label):
-        with suppress(ValueError):
-            return pd.Timestamp(label.upper())
     return {"true": 1, "false": 0}.get(label, label)

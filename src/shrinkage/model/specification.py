@@ -224,7 +224,11 @@ class Specification:
     def coefficients(self, by_column: Any) -> Any:
         """Turn the columns' coefficients, along a last axis, into the reported ones."""
         scaled, matrix = by_column * self.column_units, self.coding.matrix
-        return scaled if matrix is None else scaled @ matrix.T.toarray()
+        if matrix is None:
+            return scaled
+        if not isinstance(scaled, np.ndarray):  # PyTensor cannot multiply by SciPy's sparse arrays
+            return scaled @ matrix.T.toarray()
+        return (scaled.reshape(-1, matrix.shape[1]) @ matrix.T).reshape(*scaled.shape[:-1], -1)
 
     # The priors
 

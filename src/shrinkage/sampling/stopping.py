@@ -16,7 +16,7 @@ from shrinkage.sampling.collapsed.sampler import CollapsedSampler
 from shrinkage.sampling.options import Sampling
 from shrinkage.sampling.progress import Progress
 
-MOST_VALUES = 500_000_000  # chains x draws x parameters: 4 GB
+MOST_VALUES = 500_000_000  # chains x draws x parameters: 4 GB, besides any local scales
 THIN_ABOVE_VALUES = 12_000_000  # past this, a longer run is thinned to about the size asked for
 EVENTS = ("diverging", "failed_factorisations")  # thinning must not lose these
 
@@ -31,7 +31,7 @@ class Sampler(Protocol):
 
 
 def parameter_count(spec: Specification) -> int:
-    """Count, roughly, the numbers that one draw holds."""
+    """Count, roughly, the parameters that a fit reports."""
     effects = sum(len(term.levels) * len(term.effects) for term in spec.design.group_terms)
     return len(spec.design.names) + effects + 5
 

@@ -94,19 +94,28 @@ def variance_partition(
     """Shift the log odds of sigma^2 against a rival variance, and keep their sum.
 
     Singleton groups, or more columns than rows, can pass for noise, so the data reveal only the
-    sum. From (log sigma^2, log rival) to (log sum, log odds) the Jacobian is 1.
+    sum.
     """
     reach = system.mean_square[-1]
     if rival == GLOBAL:
         reach = 0.0
         for j in range(len(prior.fixed_variance), len(trial.local)):
             reach += exp(trial.local[j]) * system.mean_square[j]
-    noise, explained = trial.scales[NOISE], reach * trial.scales[rival]
-    share = (noise + explained) / (noise * exp(step) + explained)
-    trial.scales[NOISE] *= share * exp(step)
-    trial.scales[rival] *= share
+    shift_odds(trial.scales, NOISE, rival, reach, step)
     set_variances(prior, trial)
     return 0.0
+
+
+@kernel
+def shift_odds(scales: np.ndarray, first: int, second: int, weight: float, step: float) -> None:
+    """Shift the log odds of two variances a and b, and keep a + ``weight`` b.
+
+    From (log a, log b) to (log sum, log odds) the Jacobian is 1.
+    """
+    rest = weight * scales[second]
+    share = (scales[first] + rest) / (scales[first] * exp(step) + rest)
+    scales[first] *= share * exp(step)
+    scales[second] *= share
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Nested group terms, whose effects can stand in for each other."""
 
-from math import exp, log, sqrt
+from math import log, sqrt
 
 import numpy as np
 
@@ -10,16 +10,17 @@ from shrinkage.sampling.collapsed.linear import (
     solve_forward,
 )
 from shrinkage.sampling.collapsed.metropolis import assign, decide, shift
+from shrinkage.sampling.collapsed.moves import shift_odds
 from shrinkage.sampling.collapsed.native import kernel
 from shrinkage.sampling.collapsed.prior import log_prior
 from shrinkage.sampling.collapsed.state import (
-    EFFECTS,
     KIND,
     TARGET,
     Chain,
     Effects,
     Move,
     Prior,
+    position,
 )
 from shrinkage.sampling.collapsed.system import covariance_root
 
@@ -76,25 +77,20 @@ def nested_centring(
 ) -> None:
     """Add a shift to each coarse level's effect, and take it from the fine levels inside it.
 
-    No row's mean changes, so only the prior speaks. The two scales
-    move with the shifts integrated out, and then the shifts are drawn.
+    No row's mean changes, so only the prior speaks. The two scales move with the shifts
+    integrated out, and then the shifts are drawn.
     """
     now, trial, root, q = chain.now, chain.trial, chain.work.root, len(chain.work.root)
     for turn in range(len(moves)):
         if moves[turn, KIND] == Move.NONE:
             continue
         pair, step = nesting[moves[turn, TARGET]], shift(chain.tuning, moves[turn], rng)
-        coarse, fine = (
-            EFFECTS + (pair[0] * q + pair[1]) * q + pair[1],
-            EFFECTS + (pair[2] * q + pair[3]) * q + pair[3],
-        )
         assign(trial, now)
-        # The log odds of the two variances shifts, and their sum stays: a Jacobian of 1.
-        share = (now.scales[coarse] + now.scales[fine]) / (
-            now.scales[coarse] * exp(step) + now.scales[fine]
+        coarse, fine = (
+            position(q, pair[0], pair[1], pair[1]),
+            position(q, pair[2], pair[3], pair[3]),
         )
-        trial.scales[coarse] *= share * exp(step)
-        trial.scales[fine] *= share
+        shift_odds(trial.scales, coarse, fine, 1.0, step)
         ratio = -log_prior(prior, now) - _log_nested_marginal(now.scales, pair, root, effects)
         ratio += log_prior(prior, trial) + _log_nested_marginal(trial.scales, pair, root, effects)
         if decide(chain.tuning, moves[turn], ratio, rng):

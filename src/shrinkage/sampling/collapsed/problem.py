@@ -11,7 +11,6 @@ from shrinkage.sampling.collapsed import reduction
 from shrinkage.sampling.collapsed.likelihood import compiled
 from shrinkage.sampling.collapsed.reduction import Grouping, Split
 from shrinkage.sampling.collapsed.state import (
-    EFFECTS,
     GLOBAL,
     LOCAL,
     NOISE,
@@ -20,6 +19,7 @@ from shrinkage.sampling.collapsed.state import (
     Prior,
     Rows,
     System,
+    position,
 )
 
 MOST_SIDE = 5_000  # of the matrix that is factorised: the lesser of rows and coefficients
@@ -145,7 +145,7 @@ class Problem:
 
     def position(self, term: int, row: int, column: int) -> int:
         """Find a term's variance (on the diagonal) or partial correlation among the scales."""
-        return EFFECTS + (term * self.q + row) * self.q + column
+        return position(self.q, term, row, column)
 
     def huge_coefficients(self) -> np.ndarray:
         """Give what least squares makes of each column, in cancelling sets; a row for each set."""

@@ -66,7 +66,7 @@ def plan(problem: Problem, choose: Callable[[Problem, int], Stages]) -> Plan:
     # A collapsed pass costs about side / 20 conditional ones, or side / 15 if wide. Spending about
     # as long on each loses at most half, whichever of them the data need.
     cheap = any(conditional) and not _tangled(problem)
-    # Without a sweep or groups, the conditional pass moves every scale, and can do more of the work.
+    # Without a sweep or groups, the conditional pass moves every scale, and can do more.
     needed = _needs_sweep(problem) or problem.spec.design.group_terms
     every = max(1, _side(problem) // (45 if problem.wide else 35 if needed else 17)) if cheap else 1
     passes = 2 if cheap and _needs_sweep(problem) and not (problem.wide and every == 1) else 1

@@ -8,11 +8,18 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 # Positions in `Point.scales` and rows of `Prior.densities`. From EFFECTS on, each group term has a
 # q x q block: variances on the diagonal and, below it, (1 + r) / (1 - r) of partial correlations r.
 NOISE, SHAPE, GLOBAL, SLAB, EFFECTS = range(5)
 LOCAL = -1  # the last density is that of the local variances
+
+
+@register_jitable
+def position(q: int, term: int, row: int, column: int) -> int:
+    """Find an entry of a group term's block among the scales."""
+    return EFFECTS + (term * q + row) * q + column
 
 
 class Move(IntEnum):

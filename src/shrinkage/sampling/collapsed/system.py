@@ -21,7 +21,7 @@ from shrinkage.sampling.collapsed.linear import (
     solve_forward,
 )
 from shrinkage.sampling.collapsed.native import LOWER, PLAIN, copy, kernel, syrk
-from shrinkage.sampling.collapsed.state import EFFECTS, NOISE, Algebra, Point, System
+from shrinkage.sampling.collapsed.state import EFFECTS, NOISE, Algebra, Point, System, position
 
 LEAST_PIVOT = 1e-11  # of a diagonal entry; below this a Cholesky factor has too few digits left
 
@@ -31,7 +31,7 @@ def covariance_root(scales: np.ndarray, term: int, root: np.ndarray) -> None:
     """Set the upper Cholesky factor of a term's Sigma from its partial correlations."""
     q = len(root)
     for k in range(q):
-        row = scales[EFFECTS + (term * q + k) * q :]
+        row = scales[position(q, term, k, 0) :]
         left = sqrt(row[k])
         for j in range(k):
             root[j, k] = left * (row[j] - 1) / (row[j] + 1)

@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from simulation import sparse_table
 from workloads import long_table
 
 import shrinkage as sk
-from shrinkage_book.lessons.simulation import sparse_table
 
 Row = dict[str, str]
 COMMAND = str(Path(sys.executable).with_name("shrinkage"))

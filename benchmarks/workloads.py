@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from simulation import grouped_table, sparse_table, with_noise_columns
 
 import shrinkage as sk
-from shrinkage_book.lessons.simulation import grouped_table, sparse_table, with_noise_columns
 
 Work = dict[str, Any]  # arguments of sk.fit
 

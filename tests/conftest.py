@@ -4,12 +4,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import settings
+from simulation import sparse_table
+from threadpoolctl import threadpool_limits
 
 import shrinkage as sk
-from shrinkage_book.lessons.simulation import sparse_table
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Idle BLAS threads spin, and would starve the other worker."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,10 +8,10 @@ from html import escape
 import nbformat
 import pandas as pd
 import pytest
+from simulation import sparse_table
 
 import shrinkage as sk
 from shrinkage.errors import ChapterError
-from shrinkage_book.lessons.simulation import sparse_table
 from shrinkage_book.pages import sources
 from shrinkage_book.runner import execution, fingerprints
 from shrinkage_book.runner.running import FILES

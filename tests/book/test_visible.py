@@ -54,7 +54,7 @@ def test_visible_cells_use_public_names(path):
 
 @pytest.fixture
 def brief_sampling(monkeypatch):
-    """Cut every sampler short, and spare PyMC its compiler. The site's test runs them in full."""
+    """Cut every sampler short, and spare PyMC its compiler. `make book` runs them in full."""
     monkeypatch.setattr(summaries, "MOST_R_HAT", float("inf"))
     monkeypatch.setattr(summaries, "LEAST_ESS", 0)
     sample, approximate = pm.sample, pm.fit

@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from simulation import grouped_table
 from sklearn.datasets import load_breast_cancer
 
 import shrinkage as sk
-from shrinkage_book.lessons.simulation import grouped_table
 
 REFERENCES = Path(__file__).parents[1] / "references"
 

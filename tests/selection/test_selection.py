@@ -3,10 +3,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from simulation import sparse_table
 
 import shrinkage as sk
 from shrinkage.families import FAMILIES
-from shrinkage_book.lessons.simulation import sparse_table
 
 
 def test_finds_the_true_predictors_and_keeps_groups(trial_fit, trial):

@@ -1,4 +1,4 @@
-"""Build the whole book at small settings, from a wheel in an empty folder, and drive it."""
+"""Render the site from a wheel, with the outputs that the notebooks hold, and drive it."""
 
 import json
 import os
@@ -18,6 +18,7 @@ from hatchling.builders.wheel import WheelBuilder
 from playwright.sync_api import expect
 
 from shrinkage_book.pages import sources
+from shrinkage_book.runner import execution
 
 PAGES = sorted(
     path.stem for path in (sources.ROOT / "book").iterdir() if path.suffix in (".md", ".ipynb")
@@ -31,16 +32,25 @@ CUT_OFF = """all => all.filter(each => {
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    installed, empty = tmp_path_factory.mktemp("installed"), tmp_path_factory.mktemp("empty")
-    (wheel,) = WheelBuilder(str(sources.ROOT)).build(
-        directory=str(installed), versions=["standard"]
-    )
-    zipfile.ZipFile(wheel).extractall(installed)
-    command = [Path(sys.executable).with_name("shrinkage"), "build", "--quick"]
-    subprocess.run(command, cwd=empty, env=os.environ | {"PYTHONPATH": str(installed)}, check=True)
-    assert list(installed.rglob("*.nbi")), "the wheel's code should be the code that ran"
-    return empty / "_build/html"
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    (wheel,) = WheelBuilder(str(sources.ROOT)).build(directory=str(folder), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(folder)
+    return folder
+
+
+def run_installed(installed, folder, program, *words):
+    command = [Path(sys.executable).with_name(program), *words]
+    environment = os.environ | {"PYTHONPATH": str(installed)}
+    return subprocess.check_output(command, cwd=folder, env=environment, encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def site(installed):
+    """The site as it is published: `make fresh` checks that these outputs are today's code's."""
+    source = installed / "shrinkage_book/source"
+    run_installed(installed, source, "jupyter-book", "build", ".", "--warningiserror")
+    return source / "_build/html"
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +74,15 @@ def visit(site, phone):
         return phone
 
     return open_page
+
+
+def test_the_wheel_runs_a_chapter_in_an_empty_folder(installed, tmp_path):
+    where = "import shrinkage_book.pages.sources as s; print(s.ROOT, s.LIBRARY)"
+    assert run_installed(installed, tmp_path, "python", "-c", where).count(str(installed)) == 2
+    quick = execution.read(sources.chapters()["selection"]).metadata.shrinkage.quick
+    small = [word for name, value in quick.items() for word in ("-p", name, str(value))]
+    run_installed(installed, tmp_path, "shrinkage", "run", "selection", *small, "--out", "out")
+    assert "abdomen" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def test_every_page_is_built_and_small(site):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from IPython.display import Markdown, display
+from threadpoolctl import threadpool_limits
 
 from shrinkage.errors import FitWarning, InputError
 from shrinkage.results.fit import Fit
@@ -70,6 +71,7 @@ def start(name: str, namespace: dict[str, Any]) -> Run:
     values = parameters.complete(known, {n: namespace[n] for n in known if n in namespace})
     namespace.update(values)
     plots.use_style()
+    threadpool_limits(1, "blas")  # its idle threads spin, and starve notebooks that run alongside
     if pytensor := sys.modules.get("pytensor"):
         pytensor.config.numba__fastmath = False  # or a seed gives other draws once code is cached
     _tidy_messages()

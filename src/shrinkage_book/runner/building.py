@@ -116,7 +116,9 @@ def _run_changed(
         tqdm.write(f"{name}: ran in {time.perf_counter() - began:.0f} s")
         return None
 
-    failures = Parallel(n_jobs=jobs, backend="threading")(map(delayed(run), stale))
+    # The opening pages are the quickest, so they go last, where they fill the gaps.
+    pool = Parallel(n_jobs=jobs, backend="threading", batch_size=1)
+    failures = pool(map(delayed(run), reversed(stale)))
     if any(failures):
         raise ChapterError("\n".join(filter(None, failures)))
     return {name: _with_outputs(notebooks[name], kept[name]) for name in paths}

@@ -16,6 +16,7 @@ from shrinkage.sampling.collapsed.metropolis import QUARTER_TURN, learn_bulk
 from shrinkage.sampling.collapsed.native import OPTIONS, cached, copy, kernel, source_hash
 from shrinkage.sampling.collapsed.nesting import nested_centring
 from shrinkage.sampling.collapsed.prior import local_total
+from shrinkage.sampling.collapsed.references import refer
 from shrinkage.sampling.collapsed.stand_in import evaluate, learn_moments
 from shrinkage.sampling.collapsed.state import (
     ETA,
@@ -106,7 +107,8 @@ def _compile(sources: str) -> tuple[Any, Any]:
         rng: np.random.Generator,
     ) -> None:
         """Fill the record, for normal noise and at most one group term. The rows are not needed."""
-        _, system = sources, pick(systems, effects.sizes, 0)
+        prior, plan, chain, effects = refer(prior), refer(plan), refer(chain), refer(effects)
+        _, record, system = sources, refer(record), refer(pick(systems, effects.sizes, 0))
         for draw in range(len(record.beta)):
             for iteration in range(start + draw * thin, start + (draw + 1) * thin):
                 normal_turn(prior, system, plan, chain, iteration, rng)
@@ -131,13 +133,15 @@ def _compile(sources: str) -> tuple[Any, Any]:
         fitted: Fitted,
     ) -> None:
         """Fill the record, for any model. Each group term takes a turn."""
+        prior, plan, chain, effects = refer(prior), refer(plan), refer(chain), refer(effects)
+        record, rows, fitted = refer(record), refer(rows), refer(fitted)
         _, now, terms, exact = sources, chain.now, len(effects.sizes), not rows.log_kernel
         if not exact:
             evaluate(rows, fitted, now.scales, NOW)
         for iteration in range(start, start + len(record.beta) * thin):
             careful = iteration < CLIMBING or iteration % plan.careful_every == 0
             for term in range(terms):
-                system, moves = pick(systems, effects.sizes, term), plan.corrected[term]
+                system, moves = refer(pick(systems, effects.sizes, term)), plan.corrected[term]
                 if terms > 1:
                     begin_turn(system, chain, effects, rows, fitted)
                 if exact or iteration == 0:

@@ -16,7 +16,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import get_cython_function_address, intrinsic
 
-# Without reference counting, passing a tuple of arrays costs nothing.
+# Without reference counting, taking an array from a tuple costs nothing.
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Reordered sums let loops use vector instructions; infinities and NaN keep their meaning.
 INNER: Any = OPTIONS | {"no_cpython_wrapper": True, "fastmath": {"reassoc", "contract", "nsz"}}

@@ -124,12 +124,15 @@ def calibration_p_value(spec, replicates, draws=200, thin=5):
         y = prediction.simulate(truth, spec.design, rng)[:, 0].astype(float)
         simulated = replace(spec, design=replace(spec.design, y=y))
         fit = sample(simulated, seed=seed, chains=1, draws=draws, check=False, progress=False)
-        flat = {name: values[::thin] for name, values in fit.flat.items()}
-        true, posterior = quantities(simulated, truth), quantities(simulated, flat)
+        both = {
+            name: np.concatenate([truth[name], values[::thin]])
+            for name, values in fit.flat.items()
+            if name in truth
+        }
         return [
-            (np.sum(values < true[name]) + rng.random() * (1 + np.sum(values == true[name])))
-            / (len(values) + 1)
-            for name, values in posterior.items()
+            (np.sum(values[1:] < values[0]) + rng.random() * np.sum(values == values[0]))
+            / len(values)
+            for values in quantities(simulated, both).values()
         ]
 
     p_values = array_stats.uniformity_test(np.array(fan_out(ranks, range(replicates), 1, 1)).T)[0]

@@ -22,6 +22,8 @@ from scipy.stats import multivariate_normal
 
 import shrinkage as sk
 from shrinkage.results.prediction import flatten
+from shrinkage.sampling.collapsed import chain
+from shrinkage.sampling.collapsed.problem import stand_in
 from shrinkage.sampling.collapsed.schedule import Stages, stages
 from shrinkage.sampling.collapsed.state import EFFECTS, GLOBAL, NOISE, SHAPE, SLAB, Move
 
@@ -111,6 +113,29 @@ def test_move(model, stage, kind, target):
     draws = sampler_for(spec, choose).sample(6000, 1)
     rates = [np.nanmean(each) for name, each in draws.items() if name.endswith(kind.name.lower())]
     assert kind == Move.SLICE_SWEEP or max(rates) > 0.05
+    assert_agreement(quantities(spec, flatten(draws)), *truth, least_ess=500)
+
+
+@pytest.mark.parametrize(
+    ("model", "kind"),
+    [("binomial", Move.SURROGATE_BY_COLUMN), ("poisson", Move.CRANK_NICOLSON)],
+    ids=["by_column", "crank_nicolson"],
+)
+def test_move_from_a_poor_stand_in(model, kind, monkeypatch):
+    """A good stand-in is nearly always accepted, which hides rejections and short steps."""
+
+    def poor(*moments):
+        weight, pseudo = stand_in(*moments)
+        return weight, pseudo + (-1) ** np.arange(len(weight)) * 2 / np.sqrt(weight)
+
+    def choose(problem, term):
+        usual = stages(problem, term)
+        return usual._replace(essential=usual.essential + [(kind, 0)] * 6)
+
+    monkeypatch.setattr(chain, "stand_in", poor)
+    spec, truth = model_and_truth(model)
+    draws = sampler_for(spec, choose).sample(6000, 1)
+    assert np.nanmean(draws[f"acceptance_{kind.name.lower()}"]) < 0.8
     assert_agreement(quantities(spec, flatten(draws)), *truth, least_ess=500)
 
 

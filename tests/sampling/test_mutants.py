@@ -137,6 +137,18 @@ MUTANTS = {
         "0.7 * sqrt(variance) * rng",
         "test_move and by_column",
     ),
+    "a rejected column": (
+        C + "surrogate",
+        "now.local[j], now.variance[j] = local, d",
+        "pass",
+        "poor_stand_in and by_column",
+    ),
+    "a partial turn": (
+        C + "hamiltonian",
+        "+ sin(angle) * rng",
+        "+ sin(angle) ** 2 * rng",
+        "poor_stand_in and crank_nicolson",
+    ),
     "dilation": (
         C + "surrogate",
         "log(growth) - (growth",

@@ -10,5 +10,6 @@ effects integrate out. In reading order:
 - `effects` draws the group effects, and takes several group terms in turn, helped by `nesting`;
 - `stand_in` makes all this a proposal for any other family, and the `corrected` pass of
   `surrogate` and `hamiltonian` moves keeps it exact;
-- `schedule` chooses the moves, `iteration` runs them, and `chain` and `sampler` run that.
+- `schedule` chooses the moves, `iteration` runs them, and `chain` and `sampler` run that;
+- `native` and `references` are the bridge to machine code.
 """

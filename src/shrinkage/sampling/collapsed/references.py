@@ -26,14 +26,16 @@ class Reference(types.Type):
         return Reference(kind) if isinstance(kind, types.BaseNamedTuple) else kind
 
 
-@intrinsic
-def refer(_: Any, value: Any) -> Any:
+def _refer(_: Any, value: Any) -> Any:
     """Put a named tuple on the caller's stack, and give its address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return cgutils.alloca_once_value(builder, arguments[0])
 
     return Reference(value)(value), generate
+
+
+refer: Any = intrinsic(_refer)
 
 
 @register_model(Reference)
@@ -46,7 +48,7 @@ class _Pointer(models.PrimitiveModel):
 class _Fields(AttributeTemplate):
     key = Reference
 
-    def generic_resolve(self, kind: Reference, name: str) -> Any:
+    def generic_resolve(self, kind: Reference, name: str) -> Any:  # type: ignore[override]
         return kind.field(name)
 
 

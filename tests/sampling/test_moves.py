@@ -126,7 +126,7 @@ def test_move_from_a_poor_stand_in(model, kind, monkeypatch):
 
     def poor(*moments):
         weight, pseudo = stand_in(*moments)
-        return weight, pseudo + (-1) ** np.arange(len(weight)) * 2 / np.sqrt(weight)
+        return weight, pseudo + (-1) ** np.arange(len(weight)) * 3 / np.sqrt(weight)
 
     def choose(problem, term):
         usual = stages(problem, term)

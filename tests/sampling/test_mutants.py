@@ -48,8 +48,8 @@ MUTANTS = {
     ),
     "variance_partition": (
         C + "moves",
-        "trial.scales[rival] *= share",
-        "trial.scales[rival] *= share**0.5 * 1.2",
+        "scales[second] *= share",
+        "scales[second] *= share**0.5 * 1.2",
         "test_move and variance_partition-4",
     ),
     "variance_partition, of the global scale": (

@@ -2,6 +2,7 @@
 // summary, which a site opened from disk may not do. SECTIONS is written by runner/search.py.
 document.addEventListener("DOMContentLoaded", () => {
   const WORD = /[\p{L}\p{N}]+(?:[-_.][\p{L}\p{N}]+)*/gu;
+  const ASKING = ["what", "which", "why", "how", "when", "do", "does", "i", "my", "can", "should", "mean"];
   const stemmer = new Stemmer();
   const stems = new Map();
   const stem = (word) => {
@@ -18,7 +19,7 @@ document.addEventListener("DOMContentLoaded", () => {
   const words = (text) => text.match(WORD) ?? [];
   const whole = (text) => stem(words(text.replace(/^sk\./, "")).join("").replace(/[-_.]/g, ""));
 
-  function score(section, query, terms) {
+  function score(section, names, terms) {
     const [heading, text, code] = [section.heading, section.text, section.code].map((each) =>
       words(each).flatMap(forms),
     );
@@ -28,10 +29,11 @@ document.addEventListener("DOMContentLoaded", () => {
     const weights = terms.map(([joined, ...parts]) =>
       Math.max(weight(joined), parts.length ? Math.min(...parts.map(weight)) / 2 : 0),
     );
-    const defines = [section.heading, ...section.defines].some((name) => whole(name) === whole(query));
+    const defines = [section.heading, ...section.defines].some((name) => names.includes(whole(name)));
     if (!defines && weights.includes(0)) return 0;
     const inGlossary = section.url.includes("glossary");
-    return weights.reduce((a, b) => a + b) + (defines ? 20 + 40 * inGlossary : 0);
+    const points = weights.reduce((a, b) => a + b) + (defines ? 20 + 40 * inGlossary : 0);
+    return /bibliography|#references/.test(section.url) ? points / 100 : points;
   }
 
   function summary(section, terms) {
@@ -52,10 +54,11 @@ document.addEventListener("DOMContentLoaded", () => {
   }
 
   Search.query = (query) => {
-    const telling = words(query).filter((word) => !stopwords.includes(word.toLowerCase()));
+    const ignored = new Set([...stopwords, ...ASKING]);
+    const telling = words(query).filter((word) => !ignored.has(word.toLowerCase()));
     const terms = (telling.length ? telling : words(query)).map(forms);
     const found = (terms.length ? SECTIONS : [])
-      .map((section) => [score(section, query, terms), section])
+      .map((section) => [score(section, [query, telling.join(" ")].map(whole), terms), section])
       .filter(([points]) => points > 0)
       .sort(([a], [b]) => b - a);
     for (const [, section] of found) {

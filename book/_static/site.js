@@ -18,6 +18,13 @@ function saveNotebook(name, text) {
 
 document.addEventListener("DOMContentLoaded", () => {
   document.querySelector(".btn-download-source-button")?.setAttribute("download", "");
+  // A line may otherwise break between a formula and its comma.
+  for (const formula of document.querySelectorAll("span.math")) {
+    const stop = formula.nextSibling?.nodeValue?.match(/^[.,;:)?]+/)?.[0];
+    if (!stop) continue;
+    formula.nextSibling.deleteData(0, stop.length);
+    formula.append(stop);
+  }
   for (const table of document.querySelectorAll("article table.table")) {
     const headings = [...table.querySelectorAll("thead th")].map((th) => th.textContent.trim());
     const cells = [...table.querySelectorAll("td:not(:first-child)")];
@@ -25,7 +32,7 @@ document.addEventListener("DOMContentLoaded", () => {
     table.classList.add("wordy");
     for (const cell of cells) {
       if (!cell.textContent.trim()) cell.replaceChildren();
-      if (headings.length > 2 && headings[cell.cellIndex]) cell.dataset.heading = headings[cell.cellIndex];
+      if (headings[cell.cellIndex]) cell.dataset.heading = headings[cell.cellIndex];
     }
   }
 });

@@ -26,7 +26,7 @@
       const input = add(row, "input", { ...range, value: saved?.[i] ?? at });
       return { input, values, shown: add(row, "output") };
     });
-    const view = add(box, "div");
+    const [caption, view] = [add(box, "p", { className: "caption" }), add(box, "div")];
     const update = () => {
       let frame = 0;
       for (const { input, values, shown } of rows) {
@@ -36,6 +36,7 @@
       }
       view.style.minHeight = `${view.offsetHeight}px`; // or the page jumps while a frame loads
       view.replaceChildren(frames[frame].content.cloneNode(true));
+      caption.textContent = frames[frame].dataset.caption;
       view.querySelector("img").onload = () => (view.style.minHeight = "");
       signScrolling(view);
       save(rows.map(({ input }) => input.valueAsNumber));
@@ -52,6 +53,11 @@
   const quadratic = (matrix, v) => dot(v, matrix.map((row) => dot(row, v)));
   const tenths = (value) => value.toFixed(1).replace("-", "−");
 
+  const read = (text) => Number(text.trim().replace(",", ".") || NaN);
+  // How far a measurement lies beyond the data, as a share of their range.
+  const excess = ({ low, high }, value) => Math.max(low - value, value - high) / (high - low);
+  const FAR = 0.5;
+
   // Give the result and a caution for measurements x, in the fitted units.
   function estimate(model, x, system) {
     const { fields, possible: [least, most] } = model;
@@ -60,13 +66,11 @@
     const outside = (field) =>
       `${name(field)} lies outside the data, which run from ` +
       `${inUnits(field, field.low)} to ${inUnits(field, field.high)}.`;
-    // How far a measurement lies beyond the data, as a share of their range.
-    const beyond = ({ low, high }, i) => Math.max(low - x[i], x[i] - high) / (high - low);
 
     const impossible = fields.find((_, i) => x[i] <= 0);
     if (impossible) return ["No estimate.", `${name(impossible)} must be above zero.`];
-    if (x.some(Number.isNaN)) return ["Fill in every measurement.", ""];
-    const far = fields.find((field, i) => beyond(field, i) > 0.5);
+    if (x.some(Number.isNaN)) return ["Fill in a number for every measurement.", ""];
+    const far = fields.find((field, i) => excess(field, x[i]) > FAR);
     if (far) return ["No estimate.", `${outside(far)} Check the number and its units.`];
     const mean = dot(model.mean, [1, ...x]);
     if (mean < least + 0.05 || mean > most) {
@@ -77,7 +81,7 @@
     const result =
       `${tenths(mean)} ${model.unit} (${Math.round(100 * model.prob)}% interval ` +
       `${tenths(Math.max(mean - reach, least))} to ${tenths(Math.min(mean + reach, most))})`;
-    const near = fields.find((field, i) => beyond(field, i) > 0);
+    const near = fields.find((field, i) => excess(field, x[i]) > 0);
     if (near) return [result, `${outside(near)} Do not trust this figure.`];
     if (quadratic(model.precision, x.map((v, i) => v - model.centre[i])) > model.farthest)
       return [result, "This combination lies outside the data. Do not trust this figure."];
@@ -98,24 +102,28 @@
     system.selectedIndex = state.system;
     const rows = model.fields.map(({ units }) => {
       const row = add(box, "label");
-      const number = { type: "number", min: 0, step: "any", autocomplete: "off" };
+      const number = { inputMode: "decimal", autocomplete: "off" };
       return { units, name: add(row, "span"), input: add(row, "input", number) };
     });
     const result = add(box, "output", { className: "result" });
     const caution = add(box, "output", { className: "caution" });
 
-    const measured = () =>
-      state.entries.map(([text, typedIn], i) => parseFloat(text) * rows[i].units[typedIn][1]);
+    const measured = (entries = state.entries) =>
+      entries.map(([text, typedIn], i) => read(text) * rows[i].units[typedIn][1]);
+    const plausible = (entries) => measured(entries).every((x, i) => excess(model.fields[i], x) <= FAR);
     const update = () => {
       [result.textContent, caution.textContent] = estimate(model, measured(), state.system);
       save(state);
     };
     const relabel = () => {
       state.system = system.selectedIndex;
+      // Someone who typed first, and chose the units afterwards, meant the numbers as they stand.
+      const asTyped = state.entries.map(([text]) => [text, state.system]);
+      if (!plausible(state.entries) && plausible(asTyped)) state.entries = asTyped;
       measured().forEach((value, i) => {
         const [[text, typedIn], [name, factor]] = [state.entries[i], rows[i].units[state.system]];
         rows[i].name.textContent = name;
-        rows[i].input.value = typedIn === state.system || !text ? text : +(value / factor).toFixed(2);
+        rows[i].input.value = typedIn === state.system || isNaN(value) ? text : +(value / factor).toFixed(2);
       });
       update();
     };

@@ -26,6 +26,9 @@ BODY_FAT_ERRATA = {
 def body_fat(source: str | Path | None = None, *, corrected: bool = False) -> pd.DataFrame:
     """Body fat and body measurements of 252 men (Johnson 1996). For non-commercial use only.
 
+    ``sk.datasets.THIRTEEN_MEASUREMENTS`` lists the columns that may be predictors, and
+    ``sk.datasets.TEN_MEASUREMENTS`` leaves out age, neck and chest.
+
     Parameters
     ----------
     source

@@ -29,7 +29,7 @@ def internal(module):
 
 
 def in_view(path):
-    """Give the parameters at their quick values, the public imports, and the visible cells."""
+    """Give the quick parameters, the public imports, the visible cells and the solutions."""
     notebook = execution.read(path)
     parameters, imports, *cells = execution.code_cells(notebook)
     quick = notebook.metadata.get("shrinkage", {}).get("quick", {})
@@ -38,7 +38,8 @@ def in_view(path):
         for node in ast.parse(imports.source).body
         if (modules := imported(node)) and not any(map(internal, modules))
     ]
-    visible = [c.source for c in cells if HIDING_TAGS.isdisjoint(c.metadata.get("tags", ()))]
+    tagged = [(cell.source, set(cell.metadata.get("tags", ()))) for cell in cells]
+    visible = [source for source, tags in tagged if "solution" in tags or not tags & HIDING_TAGS]
     assert visible, "a chapter shows its code"
     return [parameters.source, *(f"{k} = {v!r}" for k, v in quick.items()), *public, *visible]
 

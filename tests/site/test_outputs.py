@@ -110,6 +110,7 @@ def test_calculator_agrees_with_predict_in_both_units(page, fit):
         ((37, 85, 7), "Wrist (cm) lies outside the data"),
         ((95, 1e30, 18), "Weight (kg) lies outside the data"),
         ((95, "", 18), "Fill in"),
+        ((95, "85 or so", 18), "Fill in"),
     ],
 )
 def test_calculator_gives_no_number_for_what_cannot_be(page, values, reason):
@@ -132,6 +133,17 @@ def test_switching_units_changes_neither_entries_nor_result(page):
         page.locator("select").select_option(units)
         assert entries(page) == shown.split()
         expect(page.locator(".result")).to_have_text(result)
+
+
+def test_a_decimal_comma_is_read_as_a_point(page):
+    assert enter(page, 95, "85,5", 18) == enter(page, 95, 85.5, 18)
+
+
+def test_entries_that_only_make_sense_in_the_other_units_are_kept(page):
+    assert "Check the number and its units" in enter(page, 38, 190, 7)[1]
+    page.locator("select").select_option("imperial")
+    assert entries(page) == ["38", "190", "7"]
+    expect(page.locator(".result")).to_contain_text("% body fat")
 
 
 def test_sliders_are_long_and_their_caption_follows(page):
@@ -193,6 +205,6 @@ def test_passing_checks_fold_and_failures_stay_in_view(phone, tmp_path):
     expect(passing).to_be_hidden()
     expect(taught).to_be_visible()
     expect(failing.get_by_text("no", exact=True)).to_be_in_viewport(ratio=1)
-    expect(phone.locator("p")).to_contain_text(re.compile("fail.* for `centred`.*31 divergences"))
+    expect(phone.locator("p")).to_contain_text("`centred` has 31 divergences.")
     phone.get_by_text("pass: highest R-hat 1.002, lowest ESS 800, no divergences").click()
     expect(passing).to_be_visible()

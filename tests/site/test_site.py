@@ -29,6 +29,7 @@ CUT_OFF = """all => all.filter(each => {
     const edge = document.querySelector("article").getBoundingClientRect().right;
     return each.getBoundingClientRect().right > edge + 2 && !each.closest(".scrolls");
 }).map(each => each.outerHTML.slice(0, 200))"""
+SCROLLING = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(e => e.innerText)"
 
 
 @pytest.fixture(scope="module")
@@ -109,6 +110,7 @@ def test_page_is_whole_on_a_phone(visit, name):
     assert page.locator("mjx-merror").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert page.eval_on_selector_all("article :is(table, mjx-math, img)", CUT_OFF) == []
+    assert page.eval_on_selector_all("article pre", SCROLLING) == []
     prose = page.eval_on_selector_all("article p", PROSE)
     assert not re.search(r"\$|\\[a-z]{2}|\*\*", prose)
     for loaded, alt in page.eval_on_selector_all(
@@ -174,6 +176,14 @@ def test_both_links_download_the_notebook(site, root, phone):
         assert any("image/png" in str(cell.get("outputs")) for cell in saved["cells"])
 
 
+def test_a_solution_gives_its_answer_without_its_code(visit):
+    cell = visit("primer").locator(".tag_hide-output")
+    expect(cell.locator("p")).to_be_hidden()
+    cell.get_by_text("Show the answer").click()
+    expect(cell.locator("p")).to_be_visible()
+    expect(cell.locator("pre")).to_have_count(0)
+
+
 def test_drawers_open_and_close_after_a_tap(visit):
     page = visit("glossary")
     chapter = page.locator(".bd-sidebar-primary a[href='horseshoe.html']")
@@ -192,6 +202,8 @@ def test_search_puts_the_definition_first_with_a_summary(root, phone):
     for query, address, words in [
         ("divergence", "glossary.html#divergence", "curves too sharply"),
         ("divergent transitions", "glossary.html#divergence", "curves too sharply"),
+        ("what is a divergence?", "glossary.html#divergence", "curves too sharply"),
+        ("burn-in", "glossary.html#mcmc", "one before"),
         ("rhat", "glossary.html#r-hat", "between chains"),
         ("r_hat", "glossary.html#r-hat", "between chains"),
         ("ESS", "glossary.html#effective-sample-size", "independent draws"),

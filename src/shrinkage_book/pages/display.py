@@ -14,15 +14,18 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
+from shrinkage.sampling.convergence import LEAST_ESS, MOST_R_HAT
 from shrinkage_book.pages.phone import fit_phone
 from shrinkage_book.pages.wording import code, count, listing, number, prose
 
 PHONE_SHARPNESS = 1.2
-DIAGNOSTIC_HEADINGS = {
+DIAGNOSTIC_HEADINGS = {  # in the order shown, so that a phone has the verdicts in view
+    "converged": "pass",
+    "divergences": "divergences",
     "r_hat": "R-hat",
     "ess_bulk": "bulk ESS",
     "ess_tail": "tail ESS",
-    "converged": "pass",
+    "draws": "draws",
 }
 
 
@@ -105,20 +108,25 @@ def checks(diagnostics: Mapping[str, pd.Series], fold: bool = True) -> None:
     If all pass, the table is folded under one line. A failure is named, and stays in view.
     """
     frame = pd.DataFrame(list(diagnostics.values()), index=list(diagnostics))
-    frame.insert(0, "converged", frame.pop("converged").astype(bool))
+    frame = frame[list(DIAGNOSTIC_HEADINGS)].astype({"converged": bool})
     line, failed = None, frame[~frame["converged"]]
     if len(failed):
-        names = listing(map(code, failed.index))
-        say(f"**The sampler's checks fail** for {names}: {_worst(failed)}.")
+        faults = [f"{code(name)} has {_faults(row)}." for name, row in failed.iterrows()]
+        say(f"**The sampler's checks fail.** {' '.join(faults)}")
     elif fold:
-        line = f"The sampler's checks pass: {_worst(frame)}."
+        line = (
+            f"The sampler's checks pass: highest R-hat {frame['r_hat'].max():.3f}, "
+            f"lowest ESS {frame[['ess_bulk', 'ess_tail']].min(axis=None):,.0f}, no divergences."
+        )
     formats = {"R-hat": ".3f", "bulk ESS": ",.0f", "tail ESS": ",.0f"}
     table(frame.rename(columns=DIAGNOSTIC_HEADINGS), formats, line)
 
 
-def _worst(frame: pd.DataFrame) -> str:
-    least, divergences = frame[["ess_bulk", "ess_tail"]].min(axis=None), frame["divergences"].sum()
-    return (
-        f"highest R-hat {frame['r_hat'].max():.3f}, lowest ESS {least:,.0f}, "
-        f"{count(int(divergences), 'divergence') if divergences else 'no divergences'}"
-    )
+def _faults(row: pd.Series) -> str:
+    least = min(row["ess_bulk"], row["ess_tail"])
+    passes = {
+        count(int(row["divergences"]), "divergence"): not row["divergences"],
+        f"an R-hat of {row['r_hat']:.3f}": row["r_hat"] <= MOST_R_HAT,
+        f"an ESS of {least:,.0f}": least >= LEAST_ESS,
+    }
+    return listing(fault for fault, passed in passes.items() if not passed)

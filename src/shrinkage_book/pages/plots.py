@@ -194,9 +194,9 @@ def selection_path(chosen: Selection, unit: str, elpd: bool = True) -> Figure:
     return figure
 
 
-def entry_grid(chosen: Selection, most: int = 13) -> Figure:
+def entry_grid(chosen: Selection, most: int = 13, sizes: int = 13) -> Figure:
     """Draw how often each predictor is in the model, by size, across the folds."""
-    shares = chosen.entry.iloc[:most, 1 : most + 1]
+    shares = chosen.entry.iloc[:most, 1 : sizes + 1]
     figure, ax = panels(height=1 + 0.27 * len(shares))
     ax.imshow(shares, cmap="Greens", vmin=0, vmax=1.15, aspect="auto")
     for (row, column), share in np.ndenumerate(shares):

@@ -32,17 +32,16 @@ def sliders(
     """
     alt, combinations = " ".join(alt.split()), list(itertools.product(*axes.values()))
     images = {values: page.pngs(draw(*values), dpi=110) for values in combinations}
-    frames = [picture(wide, narrow, alt) for wide, narrow in images.values()]
-    if callable(caption):
-        frames = [
-            f'{frame}<p class="caption">{escape(caption(*values))}</p>'
-            for frame, values in zip(frames, combinations, strict=True)
-        ]
+    frames = [
+        f'<template data-caption="{escape(caption(*values)) if callable(caption) else ""}">'
+        f"{picture(wide, narrow, alt)}</template>"
+        for values, (wide, narrow) in images.items()
+    ]
     controls = [
         {"label": label, "values": [f"{value:g}" for value in values], "at": list(values).index(at)}
         for (label, values), at in zip(axes.items(), start, strict=True)
     ]
-    markup = _widget("sliders", controls, "".join(f"<template>{f}</template>" for f in frames))
+    markup = _widget("sliders", controls, "".join(frames))
     page.image(images[tuple(start)][0], alt, interactive=markup)
     if callable(caption):
         _in_notebooks(caption(*start), elsewhere="")

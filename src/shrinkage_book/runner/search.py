@@ -14,13 +14,14 @@ def sections(app: Any) -> Iterator[dict[str, Any]]:
     for name in sorted(app.env.found_docs):
         for section in app.env.get_doctree(name).findall(nodes.section):
             own = [child for child in section[1:] if not isinstance(child, nodes.section)]
+            in_view = [each for each in own if "tag_hide-input" not in each.get("classes", ())]
             if text := _texts(own, nodes.paragraph):
                 yield {
                     "url": f"{app.builder.get_target_uri(name)}#{section['ids'][0]}",
                     "page": _plain(app.env.titles[name]),
                     "heading": _plain(section[0]),
                     "text": " ".join(text),
-                    "code": " ".join(_texts(own, nodes.literal_block)),
+                    "code": " ".join(_texts(in_view, nodes.literal_block)),
                     "defines": _texts(own, nodes.strong) if name.endswith("glossary") else [],
                 }
 

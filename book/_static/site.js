@@ -25,6 +25,10 @@ document.addEventListener("DOMContentLoaded", () => {
     formula.nextSibling.deleteData(0, stop.length);
     formula.append(stop);
   }
+  // Code that wraps should break after a bracket, and not within a name.
+  for (const mark of document.querySelectorAll(".highlight .p")) {
+    if (/[([{]$/.test(mark.textContent)) mark.after(document.createElement("wbr"));
+  }
   for (const table of document.querySelectorAll("article table.table")) {
     const headings = [...table.querySelectorAll("thead th")].map((th) => th.textContent.trim());
     const cells = [...table.querySelectorAll("td:not(:first-child)")];

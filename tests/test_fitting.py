@@ -85,6 +85,12 @@ def test_an_unconverged_fit_is_an_error_that_keeps_the_draws(trial):
     assert not caught.value.fit.diagnostics()["converged"]
 
 
+def test_an_unconverged_exact_fit_names_that_cause(trial):
+    exact = trial.assign(half=trial["y"] / 2, twice=2 * trial["y"])
+    with pytest.raises(sk.ConvergenceError, match="reproduce the response"):
+        sk.fit(exact, "y", draws=40, max_draws=80, seed=1)
+
+
 def test_ctrl_c_stops_every_chain(trial_fit, trial, monkeypatch, request):
     advanced = []
     monkeypatch.setattr(progress.Progress, "advance", lambda _, draws: advanced.append(draws))

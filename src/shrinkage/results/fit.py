@@ -137,7 +137,10 @@ class Fit:
         """Say what the draws show to be wrong with the likelihood; `fit` warns of each."""
         found = overdispersion(prediction.flatten(self._parameters), self.design)
         if "sigma" in self.draws and self.draws["sigma"].mean() < 10 * self.spec.noise_floor:
-            found = "The predictors reproduce the response: sigma measures only rounding error."
+            found = (
+                "The predictors reproduce the response: sigma measures only rounding error. "
+                "Leave out any column that it was computed from, or that was computed from it."
+            )
         return [found] if found else []
 
     def summary(self, prob: float = summaries.PROB, *, ratios: bool = False) -> pd.DataFrame:

@@ -75,11 +75,10 @@ def run(
             if not (failure := shortfall(mixing(watch(kept))) if watch else result.failure()):
                 return result
             if cap - spent < 2 * thin:
-                raise ConvergenceError(
-                    f"No convergence after {spent:,} draws per chain: {failure}. Raise "
-                    "max_draws, or use a more informative prior.",
-                    result,
-                )
+                # A fault in the model is the likelier cause, and more draws would not mend it.
+                advice = result.cautions() or ["Raise max_draws, or use a more informative prior."]
+                said = [f"No convergence after {spent:,} draws per chain: {failure}.", *advice]
+                raise ConvergenceError(" ".join(said), result)
             del result  # so that thinning frees the old draws
             length = kept["intercept"].shape[1]
             long = per_draw * length > THIN_ABOVE_VALUES and length >= 1.5 * max(options.draws, 500)

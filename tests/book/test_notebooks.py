@@ -18,6 +18,7 @@ def test_small_and_clean(path):
         assert {output["output_type"] for output in outputs} <= {"display_data"}
         assert sum("image/png" in output["data"] for output in outputs) <= 1, "one alt text a cell"
         text = "".join("".join(output["data"].get("text/markdown", "")) for output in outputs)
+        assert not re.search(r"[\a\b\t\v\f\r]", text), "TeX in a string that is not raw"
         assert not re.search(
             r"\*\*(Note|\w*Warning):|appears here when|\bnan\b|/(home|tmp|root)/", text
         )

@@ -31,6 +31,7 @@ COLOURS = {
     "inverse-gamma": RED, "variational": PINK, "Student-t likelihood": WINE,
     "no pooling": GREY, "partial pooling": BLUE, "complete pooling": ORANGE,
     "wide normal": GREY, "one at a time": SKY, "screened": WINE,
+    "drop the weakest": SKY, "forward": INDIGO,
     "ridge": ORANGE, "lasso": PINK, "horseshoe": BLUE, "regularised horseshoe": GREEN,
     "R2D2": INDIGO, "look-alike": RED, "projection": GREEN, "stepwise": WINE,
     "partial least squares": BLACK, "prior": GREY, "NUTS": RED, "collapsed": BLACK,

@@ -69,7 +69,8 @@
 
     const impossible = fields.find((_, i) => x[i] <= 0);
     if (impossible) return ["No estimate.", `${name(impossible)} must be above zero.`];
-    if (x.some(Number.isNaN)) return ["Fill in a number for every measurement.", ""];
+    const blank = fields.find((_, i) => Number.isNaN(x[i]));
+    if (blank) return ["No estimate.", `Fill in ${name(blank)} with a number alone.`];
     const far = fields.find((field, i) => excess(field, x[i]) > FAR);
     if (far) return ["No estimate.", `${outside(far)} Check the number and its units.`];
     const mean = dot(model.mean, [1, ...x]);

@@ -38,6 +38,11 @@ def test_far_rows_missing_values_and_absent_groups_are_told(cli, saved):
     assert scored["mean_predicted"].isna().tolist() == [False, False, True, False]
 
 
+def test_rows_of_new_groups_are_counted(cli, saved):
+    saved.assign(farm=[*saved["farm"][:3], "elsewhere"]).to_csv("new.csv", index=False)
+    assert "a new 'farm': 1 row." in cli("predict", "fit.nc", "new.csv", "--out", "s.csv")[1]
+
+
 @pytest.mark.parametrize(
     ("out", "message"), [("new.csv", "would overwrite"), ("fit.nc", "end in .csv")]
 )

@@ -68,6 +68,12 @@ def test_spellings_of_one_label(variant):
         (DAYS.tz_localize("UTC"), "2024-05-02T02:00+02:00"),
         (["01/05/2024", "02/05/2024"], "2.5.2024"),
         (["2024/5/1", "2024/5/2"], DAYS[1]),
+        (DAYS, "Thu, 2nd May 2024"),
+        (DAYS, 45414),
+        (["01/05/2024", "02/05/2024", "28/05/2024"], DAYS[1]),
+        (["05/01/2024", "05/02/2024", "05/28/2024"], "2 May 2024"),
+        (["01/05/2024", "28/05/2024"], "5/28/2024"),
+        (["2024-05-01", "2024-05-28"], "28.05.2024"),
         (["2024-05-01 00:00:00", "2024-05-02 00:00:00"], "2024-05-02"),
     ],
 )
@@ -97,11 +103,26 @@ def test_an_ambiguous_label_is_refused(labels, asked, message):
         (DAYS, "2024-05-02 09:00"),
         (DAYS.tz_localize("UTC"), "2024-05-02T00:00+02:00"),
         (["01/05/2024", "02/05/2024"], "05/02/2024"),
+        (["02/05/2024", "28/05/2024"], "2024-02-05"),
+        (["45-12-89", "20-01-89"], "01-20-89"),
         ([20240501, 20240502], 20249999),
     ],
 )
 def test_another_moment_is_a_new_group(labels, asked):
     assert code(fitted(labels), asked) < 0
+
+
+@pytest.mark.parametrize("year", ["%Y", "%y"])
+def test_a_column_shows_the_order_of_its_days_and_months(year):
+    days = pd.date_range("2024-01-01", "2024-03-20")
+    design = fitted(days[:60].strftime(f"%d/%m/{year}"))
+
+    def codes(layout):
+        return design.encode(pd.DataFrame({"g": days.strftime(layout)})).group_terms[0].codes
+
+    same, swapped = codes(f"%d/%m/{year}"), codes(f"%m/%d/{year}")
+    assert list(swapped[:60]) == list(same[:60])
+    assert (swapped[60:] < 0).all()
 
 
 def test_each_unseen_label_has_a_negative_code_of_its_own():

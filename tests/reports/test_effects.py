@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
-from shrinkage_book.reports import effects, folds
+from shrinkage_book.reports import effects, folds, scores
 
 
 def test_a_straight_effect_is_its_coefficient_times_a_round_step(rows, rng, study):
@@ -54,3 +55,21 @@ def test_a_logical_column_goes_from_false_to_true(rows, rng, study):
     table = rows.assign(wet=rows["rain"] > 0, y=rows["rain"] + rng.normal(size=240))
     made = study(table, "y ~ wet + `dose (mg)`")
     assert made.sizes.loc["wet", "mean"] == pytest.approx(made.fit.flat["beta"][:, 0].mean())
+
+
+@pytest.mark.parametrize("role", ["exposure", "trials"])
+def test_a_useless_predictor_gets_no_credit_for_the_rows_sizes(role, rows, rng, study):
+    size = rng.integers(5, 500, 240)
+    likelihood = "poisson" if role == "exposure" else "binomial"
+    table = rows.assign(size=size, y=rng.binomial(size, 0.1))
+    made = study(table, "y ~ rain", likelihood=likelihood, **{role: "size"})
+    assert effects.r_squared(made.fit).mean() < 0.03
+    held_out = made.validation.rows
+    assert scores.guessing(held_out, made.design) == pytest.approx(scores.rmse(held_out), rel=0.02)
+
+
+def test_a_wide_table_has_the_inflation_that_its_twins_cause(rng, study):
+    table = pd.DataFrame(rng.normal(size=(20, 30))).add_prefix("x")
+    table = table.assign(twin=table["x0"] + rng.normal(0, 0.02, 20))
+    made = study(table.assign(y=table["x0"] + rng.normal(0, 0.2, 20)))
+    assert made.inflation["x0"] == pytest.approx(1 / (1 - table["x0"].corr(table["twin"]) ** 2))

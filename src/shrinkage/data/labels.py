@@ -100,10 +100,13 @@ def recognise(column: pd.Series, known: Sequence[str], text: bool) -> Labels:
     ``text`` says that the known levels were text. Between two texts, 1.10 is not 1.1.
     """
     labels, numeric = as_labels(column), not holds_text(column)
+    calendar = dates.Calendar(labels.levels, known)
+    names = [calendar.in_known_order(label) for label in labels.levels]
+    labels = labels.renamed(names, list(dict.fromkeys(names)))
     found: dict[str, str] = {}
     keys: list[Callable[[str], Hashable]] = [str, _plain, lambda label: _plain(label).casefold()]
     keys.append(lambda label: _meaning(label, decimals=numeric or not text))
-    keys.append(dates.key(labels.levels, known))
+    keys.append(calendar.key)
     for key in keys[-2:] if numeric and text else keys:
         if len(found) == len(labels.levels):
             break
@@ -119,7 +122,7 @@ def recognise(column: pd.Series, known: Sequence[str], text: bool) -> Labels:
                     f"column as text, as read_table(path, text=[{column.name!r}]) does."
                 )
     unseen = [label for label in labels.levels if label not in found]
-    if doubt := dates.reordered(unseen, known):
+    if doubt := calendar.doubt(unseen, known):
         raise InputError(
             f"{doubt[0]!r} in {column.name!r} may be the fitted date {doubt[1]!r}. Write dates as "
             "the fitted table did."

@@ -109,7 +109,8 @@ class Selection:
     def project(self, predictors: Sequence[str]) -> Fit:
         """Project the reference model onto any of its predictors, draw by draw.
 
-        For a discrete response, draws are thinned once rows x draws passes 20 million.
+        They keep their order in the reference model. For a discrete response, draws are
+        thinned once rows x draws passes 20 million.
         """
         fit, chains = self.fit, len(self.fit.draws["intercept"])
         subset, flat = tuple(map(fit.design.position, _listed(predictors))), _affordable(fit)

@@ -288,13 +288,21 @@ def surprising(rest: Fit, dropped: Design) -> bool:
     return bool(2 * tail.min() * len(rest.design.y) < SURPRISE_LEVEL)
 
 
-def variance_inflation(design: Design) -> pd.Series:
-    """Give 1 / (1 - R^2) of each plain numeric predictor on the others, given rows enough."""
+def variance_inflation(design: Design, leading: Sequence[str]) -> pd.Series:
+    """Give 1 / (1 - R^2) of each plain numeric predictor on the others.
+
+    With too few rows for that, give it for the ``leading`` ones, each on its nearest twin alone.
+    """
     plain = [term.name for term in design.terms if term.columns == term.names]
     x = design.keep(plain).x[:: 1 + len(design.y) // 20_000]
-    if not 1 < len(plain) < min(len(x) - 1, 2000):
+    if len(plain) < 2:
         return pd.Series(dtype=float)
     x = np.nan_to_num(stats.zscore(x))
-    values, vectors = np.linalg.eigh(x.T @ x / len(x))
-    inflation = vectors**2 @ (1 / np.maximum(values, 1e-16))
+    if len(plain) < min(len(x) - 1, 2000):
+        values, vectors = np.linalg.eigh(x.T @ x / len(x))
+        inflation = vectors**2 @ (1 / np.maximum(values, 1e-16))
+    else:
+        own = np.flatnonzero(np.isin(plain, leading[:MOST_COLUMNS]))
+        nearest = np.sort((x[:, own].T @ x / len(x)) ** 2)[:, -2]  # the last is the column itself
+        inflation, plain = 1 / np.maximum(1 - nearest, 1e-16), [plain[j] for j in own]
     return pd.Series(np.where(inflation > 1e13, np.inf, inflation), plain)

@@ -182,10 +182,20 @@ def moved(first: pd.DataFrame, second: pd.DataFrame, ratios: bool, dropped: int)
     return list(first.index[(apart > MOVED_SDS) | (second[sd] > WIDER * first[sd])])
 
 
+def exposures(design: Design) -> np.ndarray:
+    """Give each row's exposure or trials, which raise a count with no help from a predictor."""
+    return design.size if design.family.discrete else np.ones(len(design.y))
+
+
+def centred(values: np.ndarray, design: Design) -> np.ndarray:
+    """Take from each row the rows' mean, or the count that their common rate would give it."""
+    return values - np.multiply.outer(exposures(design) / exposures(design).sum(), values.sum(0))
+
+
 def r_squared(fit: Fit) -> np.ndarray:
     """Give draws of the Bayesian R^2 of Gelman and others (2019), from the residuals."""
     design = fit.design.rows(slice(None, None, 1 + len(fit.design.y) // 20_000))
     eta = prediction.linear_predictor(some_draws(fit, DRAWS), design)
     mean = design.family.mean(design.size[:, None], eta)
-    explained = mean.var(axis=0)
+    explained = centred(mean, design).var(axis=0)
     return explained / (explained + (design.y[:, None] - mean).var(axis=0))

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from shrinkage.data.design import Design
 from shrinkage.selection import validation
 from shrinkage_book.pages.wording import clear_gap, verdict
+from shrinkage_book.reports import effects
 
 
 class Gap(NamedTuple):
@@ -45,8 +47,9 @@ def totals(rows: pd.DataFrame) -> dict[str, float]:
     return {name: float(each) for name, each in figures.items() if "diff" not in name}
 
 
-def guessing(rows: pd.DataFrame) -> float:
-    """Give the RMSE of predicting each held-out row by the mean of the other folds."""
-    observed, own = rows["observed"], rows.groupby("fold")["observed"]
-    others = (observed.sum() - own.transform("sum")) / (len(rows) - own.transform("size"))
-    return validation.rmse(observed - others)[0]
+def guessing(rows: pd.DataFrame, design: Design) -> float:
+    """Give the RMSE of predicting each held-out row by the other folds' mean, or common rate."""
+    parts = rows[["observed"]].assign(size=effects.exposures(design))
+    others = parts.sum() - parts.groupby(rows["fold"].to_numpy()).transform("sum")
+    rate = others["observed"] / others["size"]
+    return validation.rmse(parts["observed"] - rate * parts["size"])[0]

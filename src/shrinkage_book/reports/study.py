@@ -125,7 +125,7 @@ class Study:
     @cached_property
     def inflation(self) -> pd.Series:
         """The variance inflation factors of the predictors that are plain numbers."""
-        return checks.variance_inflation(self.design)
+        return checks.variance_inflation(self.design, self.columns)
 
     @cached_property
     def residuals(self) -> Any:

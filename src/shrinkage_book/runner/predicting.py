@@ -64,6 +64,9 @@ def score(
             f"Warning: far outside the fitted data are {len(far):,} of {count(len(rows), 'row')}, "
             f"the first in {far.iloc[0]!r}. Check the units. The column far_outside marks them."
         )
+    for term in fit.design.encode(rows, need_size=False).group_terms if not absent else ():
+        if unseen := int((term.codes < 0).sum()):
+            said.append(f"Predicted as of a new {term.name!r}: {count(unseen, 'row')}.")
     if blank := int(predictions["mean"].isna().sum()):
         said.append(f"No prediction for {count(blank, 'row')} with a missing value.")
     if fit.design.outcomes:

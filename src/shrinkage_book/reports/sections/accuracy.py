@@ -23,12 +23,15 @@ def accuracy(study: Study) -> None:
             "The Brier score is the mean squared error of the probabilities, and the AUC is the "
             "chance that a yes is ranked above a no."
         )
+    sized = design.family.discrete and design.size_column
+    beyond = f" that is not due to {code(sized)}" if sized else ""
     say(f"""
         ## How well does it predict?
 
         In the fitted rows, the model{", with its groups," * bool(design.group_terms)} accounts for
-        {share["mean"]:.0%} of the variance of {code(design.response)} (R², {share["lower"]:.0%} to
-        {share["upper"]:.0%}). For a fairer test, the rows were dealt into
+        {share["mean"]:.0%} of the variance of {code(design.response)}{beyond}
+        (R², {share["lower"]:.0%} to {share["upper"]:.0%}).
+        For a fairer test, the rows were dealt into
         {study.validation.rows["fold"].nunique()} folds, and each was predicted from a fit to the
         others. {"For a new group, all its rows were held out together." if grouped else ""}
         {measures} Rows that are ordered in time, or related in a way that the model was not told
@@ -37,7 +40,8 @@ def accuracy(study: Study) -> None:
     lines = {}
     for question, each in results.items():
         rows, scores = each.rows, each.scores
-        explained = 1 - (rows["error"] ** 2).mean() / rows["observed"].var(ddof=0)
+        variance = effects.centred(rows["observed"].to_numpy(), design).var()
+        explained = 1 - (rows["error"] ** 2).mean() / variance
         lines[question] = (
             {"Brier": scores["brier"], "AUC": scores["auc"], "R²": explained}
             if design.outcomes

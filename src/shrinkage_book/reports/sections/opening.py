@@ -36,6 +36,7 @@ def conclude(study: Study) -> None:
         f"> **{verdict.headline}** {verdict.reasons}",
         *_selected(study),
         f"{_preamble(study)}\n\n" + "\n".join(f"- {answer}" for answer in answers),
+        *_shrinkage(study),
     ]
     study.run.answer("\n\n".join(parts))
     if out := sources.output_folder():
@@ -102,6 +103,18 @@ def _consequence(study: Study, size: Any) -> str:
     return f"{subject} {times}" + (", so perhaps unchanged" if unsure else f": about {about} {way}")
 
 
+def _shrinkage(study: Study) -> list[str]:
+    spec = study.fit.spec
+    if not spec.mixture or spec.exempt or study.sizes.empty:
+        return []
+    if (study.sizes["lower"] * study.sizes["upper"] > 0).all():
+        return []
+    return [
+        "The prior pulls doubtful effects towards zero. If the study was designed to measure one "
+        "of them, spare it with `--exempt`."
+    ]
+
+
 def _groups(study: Study) -> list[str]:
     design = study.design
     if not design.group_terms:
@@ -128,11 +141,14 @@ def _selected(study: Study) -> list[str]:
     names = listing(map(code, chosen.selected), most=12)
     question = phrases.question(study, chosen.question)
     error = phrases.error(study.design, chosen.performance.loc[chosen.size])
-    return [f"**To predict, measure {names}.** For {question}, that model has {error}."]
+    said = f"**To predict, measure {names}.** For {question}, that model has {error}"
+    if scores.rmse(chosen.rows) >= scores.guessing(chosen.rows, study.design):
+        said += f", which is no better than {phrases.guess(study.design)}"
+    return [f"{said}."]
 
 
 def _accuracy(study: Study) -> str:
-    design, guess = study.design, scores.guessing(study.validation.rows)
+    design, guess = study.design, scores.guessing(study.validation.rows, study.design)
     measure, key = "typical error (RMSE)", "rmse"
     if design.outcomes:
         measure, key, guess = "squared error (Brier score)", "brier", guess**2
@@ -142,7 +158,8 @@ def _accuracy(study: Study) -> str:
         for question, each in phrases.questions(study).items()
     ]
     whose = "With every predictor, the" if study.selection else "Held out, the"
-    return f"**{whose} {measure}** is {listing(errors)}. Guessing the mean gives {number(guess)}."
+    rival = phrases.guess(design)
+    return f"**{whose} {measure}** is {listing(errors)}; {rival} gives {number(guess)}."
 
 
 def _save(study: Study, verdict: Verdict, out: Path) -> None:

@@ -79,6 +79,12 @@ def error(design: Design, scores: Any) -> str:
     return f"a typical error (RMSE) of {number(scores['rmse'])}"
 
 
+def guess(design: Design) -> str:
+    """Name the prediction that uses no predictor."""
+    sized = design.family.discrete and design.size_column
+    return f"guessing one rate per {code(sized)}" if sized else "guessing the mean"
+
+
 def what_moves(study: Study, trial: Trial) -> str:
     """Say how another fit changes the leading effects."""
     if not trial.moved:

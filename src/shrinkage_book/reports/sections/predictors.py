@@ -49,8 +49,9 @@ def predictors(study: Study) -> None:
     if len(high := study.inflation[study.inflation > 10].sort_values(ascending=False)):
         worst = listing(f"{code(name)} ({number(each, 2)})" for name, each in high.head(3).items())
         say(f"""
-            The other predictors nearly reproduce {len(high):,} of them, with a variance inflation
-            factor above 10. The worst: {worst}. That blurs their effects, but not the predictions.
+            The other predictors nearly reproduce at least {len(high):,} of them, with a variance
+            inflation factor above 10. The worst: {worst}. That blurs their effects, but not the
+            predictions.
         """)
     _contrasts(study)
 

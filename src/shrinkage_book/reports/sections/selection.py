@@ -75,12 +75,13 @@ def _budgets(study: Study, chosen: Selection) -> None:
 
 def _submodel(study: Study, chosen: Selection) -> None:
     small = chosen.submodel
+    terms = " plus each coefficient times its term" * bool(chosen.selected)
+    groups = ", and add the group's effects" * bool(study.design.group_terms)
     say(f"""
         ### The small model
 
-        To get {phrases.scale(study.design)}, add to the intercept each coefficient times its
-        term{", and then the group's effects" * bool(study.design.group_terms)}. `shrinkage predict`
-        uses this model. The rest of this report is about the full one.
+        To get {phrases.scale(study.design)}, take the intercept{terms}{groups}.
+        `shrinkage predict` uses this model. The rest of this report is about the full one.
     """)
     intercept = describe(small.draws["intercept"], ["(intercept)"], study.prob)
     phrases.estimates(

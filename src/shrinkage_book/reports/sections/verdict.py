@@ -89,8 +89,10 @@ def _doubts(study: Study) -> list[tuple[bool, str]]:
 def _poor_predictions(study: Study) -> list[str]:
     rows, found = study.validation.rows, []
     question = phrases.question(study, study.validation.question)
-    if scores.rmse(rows) > WORSE_THAN_GUESSING * scores.guessing(rows):
-        found.append(f"For {question}, this model predicts worse than guessing the mean.")
+    if scores.rmse(rows) > WORSE_THAN_GUESSING * scores.guessing(rows, study.design):
+        found.append(
+            f"For {question}, this model predicts worse than {phrases.guess(study.design)}."
+        )
     slack = max(0.04, 3 * np.sqrt(PROB * (1 - PROB) / rows["unit"].nunique()))
     if "covered" in rows and (covered := rows["covered"].mean()) < PROB - slack:
         intervals = f"this model's {PROB:.0%} intervals"

@@ -38,6 +38,18 @@ def test_far_rows_missing_values_and_absent_groups_are_told(cli, saved):
     assert scored["mean_predicted"].isna().tolist() == [False, False, True, False]
 
 
+def test_names_are_matched_in_another_case(cli, saved, trial_fit):
+    saved.rename(columns={"farm": "Farm", "dose": "DOSE"}).to_csv("new.csv", index=False)
+    assert "new" not in cli("predict", "fit.nc", "new.csv", "--out", "s.csv")[1]
+    pd.testing.assert_frame_equal(pd.read_csv("s.csv").iloc[:, -3:], trial_fit.predict(saved))
+    for doubtful in (
+        saved.rename(columns={"x1": "X1"}),
+        saved.rename(columns={"dose": "Dose"}).assign(DOSE=1),
+    ):
+        with pytest.raises(sk.InputError, match="no column"):
+            trial_fit.predict(doubtful)
+
+
 def test_rows_of_new_groups_are_counted(cli, saved):
     saved.assign(farm=[*saved["farm"][:3], "elsewhere"]).to_csv("new.csv", index=False)
     assert "a new 'farm': 1 row." in cli("predict", "fit.nc", "new.csv", "--out", "s.csv")[1]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -144,6 +144,19 @@ def with_text_names(table: pd.DataFrame) -> pd.DataFrame:
     if (twice := repeated(names)) is not None:
         raise InputError(f"The table has two columns called {twice!r}.")
     return table.set_axis(pd.Index(names, dtype=object), axis=1)
+
+
+def recased(present: Sequence[str], needed: Sequence[str]) -> dict[str, str]:
+    """Map names to the needed ones that they spell in another case. ``d`` is not ``D``, though."""
+    lacking = {name.casefold(): name for name in set(needed).difference(present) if len(name) > 2}
+    if not lacking:
+        return {}
+    # A spelling that could stand for two names, or that has a rival, is left to be refused.
+    spellings = Counter(name.casefold() for name in {*present, *needed})
+    keys = {name: name.casefold() for name in set(present).difference(needed)}
+    return {
+        name: lacking[key] for name, key in keys.items() if key in lacking and spellings[key] == 2
+    }
 
 
 def require_columns(table: pd.DataFrame, needed: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from shrinkage.data import advice, response
 from shrinkage.data.balance import Coding, balance, needs_balance
-from shrinkage.data.columns import Columns, require_columns, with_text_names
+from shrinkage.data.columns import Columns, recased, require_columns, with_text_names
 from shrinkage.data.formulas import read_formula
 from shrinkage.data.groups import GroupTerm
 from shrinkage.data.labels import as_labels, unified
@@ -269,6 +269,7 @@ class Design:
     def encode(self, table: pd.DataFrame, need_size: bool = True) -> "Design":
         """Code new rows like the fitted ones. Their response is NaN, and so is what they lack."""
         table = with_text_names(table)
+        table = table.rename(columns=recased(list(table), self.columns))
         for name in (each.learned[1] for term in self.group_terms for each in term.by):
             if name not in table:
                 raise InputError(

@@ -204,9 +204,9 @@ class Fit:
         Parameters
         ----------
         table
-            Columns are matched by name. A row that lacks a predictor gives NaN. An unseen or
-            missing group label counts as a new group, whose effects are integrated over; an unseen
-            level of a factor is refused.
+            Columns are matched by name, in any letter case unless it has under three characters. A
+            row that lacks a predictor gives NaN. An unseen or missing group label counts as a new
+            group, whose effects are integrated over; an unseen level of a factor is refused.
         prob
             The probability of the central interval.
         noise

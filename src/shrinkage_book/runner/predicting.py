@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 import shrinkage as sk
+from shrinkage.data.columns import recased
 from shrinkage.files import replacing
 from shrinkage_book.pages import parameters, sources
 from shrinkage_book.pages.wording import count, listing
@@ -45,10 +46,11 @@ def score(
     }
     values = parameters.complete(parameters.declared(sources.REPORT), {**earlier, **given})
     present = sk.read_columns(data, sheet=values["sheet"])
-    labels = [name for name in fit.design.label_columns if name in present]
+    fitted = {name: name for name in present} | recased(present, fit.design.columns)
+    labels = [name for name in present if fitted[name] in fit.design.label_columns]
     table = sk.read_table(data, text=[*labels, *(values["text"] or ())], **reading_options(values))
     groupings = [each.learned[1] for term in fit.design.group_terms for each in term.by]
-    if absent := [name for name in dict.fromkeys(groupings) if name not in table]:
+    if absent := [name for name in dict.fromkeys(groupings) if name not in fitted.values()]:
         said.append(
             f"There is no column {listing(map(repr, absent))}, so every row is of a new one."
         )

@@ -178,9 +178,9 @@ def test_both_links_download_the_notebook(site, root, phone):
 
 def test_a_solution_gives_its_answer_without_its_code(visit):
     cell = visit("primer").locator(".tag_hide-output")
-    expect(cell.locator("p")).to_be_hidden()
+    expect(cell.locator(".cell_output p")).to_be_hidden()
     cell.get_by_text("Show the answer").click()
-    expect(cell.locator("p")).to_be_visible()
+    expect(cell.locator(".cell_output p")).to_be_visible()
     expect(cell.locator("pre")).to_have_count(0)
 
 

@@ -50,6 +50,13 @@ def test_names_are_matched_in_another_case(cli, saved, trial_fit):
             trial_fit.predict(doubtful)
 
 
+def test_a_group_column_in_two_spellings_is_not_taken_for_absent(cli, saved):
+    saved.rename(columns={"farm": "Farm"}).assign(FARM=1).to_csv("new.csv", index=False)
+    code, said = cli("predict", "fit.nc", "new.csv")
+    assert code != 0
+    assert "need the column 'farm'" in said
+
+
 def test_rows_of_new_groups_are_counted(cli, saved):
     saved.assign(farm=[*saved["farm"][:3], "elsewhere"]).to_csv("new.csv", index=False)
     assert "a new 'farm': 1 row." in cli("predict", "fit.nc", "new.csv", "--out", "s.csv")[1]

@@ -70,6 +70,10 @@ def test_spellings_of_one_label(variant):
         (["2024/5/1", "2024/5/2"], DAYS[1]),
         (DAYS, "Thu, 2nd May 2024"),
         (DAYS, 45414),
+        (DAYS, "02-May-24"),
+        (["01/05/24", "02/05/24"], "2/5/24 00:00"),
+        (["01/05/2024", "02/05/2024"], "02/05/2024 00:00"),
+        (["2024-04", "2024-05"], "2024/5"),
         (["01/05/2024", "02/05/2024", "28/05/2024"], DAYS[1]),
         (["05/01/2024", "05/02/2024", "05/28/2024"], "2 May 2024"),
         (["01/05/2024", "28/05/2024"], "5/28/2024"),
@@ -88,6 +92,10 @@ def test_a_fitted_label_is_known_in_another_type(labels, asked):
         (["1.1", "1.10"], 1.1, r"text=\['g'\]"),
         (DAYS, "02/05/2024", "may be the fitted date"),
         (DAYS, "5/2/24 0:00", "may be the fitted date"),
+        (DAYS, "May 2024", "may be the fitted date"),
+        (["2024-04", "2024-05"], "May-24", "may be the fitted date"),
+        (["1964-05-01", "1964-05-02"], "02-May-64", "may be the fitted date"),
+        (["01.05.24", "02.05.24"], "2.5.24", "may be the fitted date"),
         (["01/05/2024", "02/05/2024"], 20240502, "may be the fitted date"),
     ],
 )
@@ -112,15 +120,34 @@ def test_another_moment_is_a_new_group(labels, asked):
     assert code(fitted(labels), asked) < 0
 
 
-@pytest.mark.parametrize("year", ["%Y", "%y"])
-def test_a_column_shows_the_order_of_its_days_and_months(year):
+@pytest.mark.parametrize(
+    ("labels", "asked"),
+    [
+        (["1.2.10", "2.1.10", "1.13.10"], ["1.2.10", "13.1.10"]),
+        (["01/02/2024", "01/03/2024"], ["02/01/2024", "03/01/2024"]),
+    ],
+)
+def test_a_column_that_may_be_in_the_other_order_is_refused(labels, asked):
+    with pytest.raises(sk.InputError, match="may be the fitted date"):
+        fitted(labels).encode(pd.DataFrame({"g": asked}))
+
+
+@pytest.mark.parametrize("layout", ["%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%Y%m%d"])
+@pytest.mark.parametrize("step", ["D", "MS"])
+def test_later_dates_in_the_same_layout_are_new_groups(layout, step):
+    days = pd.date_range("2024-01-01", periods=90, freq=step).strftime(layout)
+    codes = fitted(days[:40]).encode(pd.DataFrame({"g": days})).group_terms[0].codes
+    assert list(codes >= 0) == [True] * 40 + [False] * 50
+
+
+def test_a_column_shows_the_order_of_its_days_and_months():
     days = pd.date_range("2024-01-01", "2024-03-20")
-    design = fitted(days[:60].strftime(f"%d/%m/{year}"))
+    design = fitted(days[:60].strftime("%d/%m/%Y"))
 
     def codes(layout):
         return design.encode(pd.DataFrame({"g": days.strftime(layout)})).group_terms[0].codes
 
-    same, swapped = codes(f"%d/%m/{year}"), codes(f"%m/%d/{year}")
+    same, swapped = codes("%d/%m/%Y"), codes("%m/%d/%Y")
     assert list(swapped[:60]) == list(same[:60])
     assert (swapped[60:] < 0).all()
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,9 +13,33 @@ UNAMBIGUOUS = re.compile(
     r"(\d\d?\W?[a-z]{3,9}|[a-z]{3,9} \d\d?)\W*\d{4}"
 )
 ORDINAL = re.compile(r"(?i)(?<=\d)(st|nd|rd|th)\b")
-YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?:[ T](\d\d?:\d\d.*))?")
 ZONE = re.compile(r"(?i):\d\d(\.\d+)? ?(z|utc|gmt|[-+]\d\d(:?\d\d)?)$")
 EXCEL_DAY, EXCEL_EPOCH = re.compile(r"[2-5]\d{4}"), datetime(1899, 12, 30)
+PART = r"([0-9]{4}|[0-9]{1,2}|[a-z]{3,9})"
+PARTS = re.compile(rf"(?i){PART}[-/. ]{PART}(?:,?[-/. ]{PART})?(?:[ T](\d\d?:\d\d.*))?")
+MIDNIGHT = re.compile(r"0?0:00(:00)?")
+MONTH_NAMES = pd.date_range("2001-01", periods=12, freq="MS").month_name().str.lower()
+MONTHS = {name[:end]: i for i, name in enumerate(MONTH_NAMES, start=1) for end in (3, 4, None)}
+# What the parts may be, where 0 is a short number, Y a long one, and M the name of a month.
+ORDERS = {
+    "00Y": ("dmy", "mdy"), "000": ("dmy", "mdy", "ymd"), "0M0": ("dmy",), "M00": ("mdy",),
+    "Y0": ("ym",), "0Y": ("my",), "MY": ("my",), "M0": ("my",),
+}  # fmt: skip
+Day = tuple[int, int, int]  # short year, month and day
+
+
+class Written(NamedTuple):
+    """A date that its spelling may not settle. The ``layout`` is a key of ``ORDERS``."""
+
+    layout: str
+    numbers: tuple[int, ...]
+    clock: str
+
+    def days(self) -> dict[str, Day]:
+        """Give the day that it is in each order that makes sense of it."""
+        named = {o: dict(zip(o, self.numbers, strict=True)) for o in ORDERS.get(self.layout, ())}
+        days = {o: (part["y"] % 100, part["m"], part.get("d", 1)) for o, part in named.items()}
+        return {o: day for o, day in days.items() if 1 <= day[1] <= 12 and 1 <= day[2] <= 31}
 
 
 class Calendar:
@@ -25,61 +50,94 @@ class Calendar:
     """
 
     def __init__(self, new: Sequence[str], known: Sequence[str]) -> None:
-        theirs, ours = _order(new), _order(known)
-        self._swapped = {theirs, ours} == {"day first", "month first"}
+        self._new, self._known = _shaped_like_dates(new), _shaped_like_dates(known)
+        self._levels, theirs, ours = known, _order(self._new), _order(self._known)
+        self._swapped = {theirs, ours} == {"dmy", "mdy"}
         self._order = ours or theirs
         self._zoned = all(any(map(ZONE.search, labels)) for labels in (new, known))
 
     def in_known_order(self, label: str) -> str:
         """Write a new label with its day and month in the order that the known ones have."""
-        if self._swapped and (found := YEAR_LAST.fullmatch(label)):
-            return found[2] + label[found.end(1)] + found[1] + label[found.end(2) :]
-        return label
+        swaps = self._swapped and _written(label).layout == "00Y"
+        return re.sub(r"(\d+)(\D)(\d+)", r"\3\2\1", label, count=1) if swaps else label
 
     def key(self, label: str) -> Hashable:
         """Give one value for all spellings of a moment."""
         if (moment := self._moment(label)) is not None:
             return moment if self._zoned else moment.tz_localize(None)
-        found = YEAR_LAST.fullmatch(label)
-        # With a short year it may be a section or a version, in which 1.1.01 is not 1.01.01.
-        return (*map(int, found.groups()[:3]), found[4]) if found and len(found[3]) == 4 else label
+        written = _written(label)
+        # With points and a short year it may be a version, in which 1.1.01 is not 1.01.01.
+        return (
+            written if written.days() and (written.layout == "00Y" or "." not in label) else label
+        )
 
-    def doubt(self, unseen: Sequence[str], known: Sequence[str]) -> tuple[str, str] | None:
-        """Find an unseen date that may be a known one, with its numbers in another order."""
-        suspects = {self._numbers(label): label for label in unseen}
-        suspects.pop(None, None)
-        for level in known if suspects else ():
-            if found := self._numbers(level):
-                for layout in {"certain", "long year", "short year"} - {found[1]}:
-                    if (found[0], layout) in suspects:
-                        return suspects[found[0], layout], level
+    def doubt(self, unseen: Sequence[str]) -> tuple[str, str] | None:
+        """Find a new label that may be a known date, other than one that it was taken for."""
+        known = {written: level for level, written in self._known.items() if written.days()}
+        if not self._order or self._swapped:
+            turned = [
+                (label, known[other])
+                for label, (layout, numbers, clock) in self._new.items()
+                if (layout == "000" or (layout == "00Y" and not self._order))
+                and (other := Written(layout, (numbers[1], numbers[0], numbers[2]), clock)) in known
+                and numbers[0] != numbers[1]
+            ]
+            # Where neither list shows its order, most matches decide whether they may differ.
+            if len(turned) > (0 if self._swapped else max(1, len(self._new) - len(unseen))):
+                return turned[0]
+        suspects: dict[Day, dict[str, str]] = {}
+        for label in unseen:
+            if (written := _written(label)) in known:
+                return label, known[written]
+            layout, days = self._possible(label)
+            for day in days:
+                suspects.setdefault(day, {})[layout] = label
+        for level in self._levels if suspects else ():
+            layout, days = self._possible(level)
+            for day in days:
+                if rivals := [v for k, v in suspects.get(day, {}).items() if k != layout]:
+                    return rivals[0], level
         return None
 
     def _moment(self, label: str) -> pd.Timestamp | None:
         if EXCEL_DAY.fullmatch(label):
             return pd.Timestamp(EXCEL_EPOCH + timedelta(int(label)))
-        if (found := YEAR_LAST.fullmatch(label)) and (order := _order([label]) or self._order):
-            day, month = found.group(1, 2) if order == "day first" else found.group(2, 1)
-            label = f"{found[3]}-{month}-{day} {found[4] or ''}"
+        layout, numbers, clock = written = _written(label)
+        if layout in ("00Y", "0M0", "M00") and (days := written.days()):
+            if not (day := days.get(self._order) if len(days) > 1 else days.popitem()[1]):
+                return None
+            year = numbers[2] if layout == "00Y" else day[0] + (2000 if day[0] < 69 else 1900)
+            label = f"{year}-{day[1]}-{day[2]} {clock}"
         with suppress(ValueError):
             if UNAMBIGUOUS.match(label := ORDINAL.sub("", label)):
                 return pd.Timestamp(label.upper().rstrip("."))
         return None
 
-    def _numbers(self, label: str) -> tuple[tuple[int, ...], str] | None:
-        """Give a date's day, month and short year in no order, and the layout that it has."""
-        if (moment := self._moment(label)) is not None:
-            return tuple(sorted((moment.day, moment.month, moment.year % 100))), "certain"
-        if found := YEAR_LAST.fullmatch(label):
-            numbers = tuple(sorted(int(each) % 100 for each in found.groups()[:3]))
-            return numbers, "long year" if len(found[3]) == 4 else "short year"
-        return None
+    def _possible(self, label: str) -> tuple[str, list[Day]]:
+        """Give a label's layout, which is one for all certain dates, and the days it may be."""
+        written = _written(label)
+        if written.layout in ("0M0", "M00") or (moment := self._moment(label)) is None:
+            return written.layout, list(written.days().values())  # a century may be wrong, too
+        return "certain", [(moment.year % 100, moment.month, moment.day)]
 
 
-def _order(labels: Sequence[str]) -> str | None:
-    """Say which comes first in dates that end in the year, if they show one order only."""
-    pairs = [(int(m[1]), int(m[2])) for m in map(YEAR_LAST.fullmatch, labels) if m]
-    if not all(1 <= min(pair) <= 12 and max(pair) <= 31 for pair in pairs):
-        return None  # codes that only look like dates
-    shown = {"day first" if a > b else "month first" for a, b in pairs if max(a, b) > 12}
-    return shown.pop() if len(shown) == 1 else None
+def _shaped_like_dates(labels: Sequence[str]) -> dict[str, Written]:
+    return {label: _written(label) for label in filter(PARTS.fullmatch, labels)}
+
+
+def _written(label: str) -> Written:
+    if not (found := PARTS.fullmatch(label)):
+        return Written("", (), "")
+    parts, clock = [part for part in found.group(1, 2, 3) if part], found[4] or ""
+    layout = "".join("M" if not p.isdigit() else "Y" if len(p) == 4 else "0" for p in parts)
+    numbers = tuple(int(p) if p.isdigit() else MONTHS.get(p.lower(), 0) for p in parts)
+    return Written(layout, numbers, "" if MIDNIGHT.fullmatch(clock) else clock)
+
+
+def _order(labels: dict[str, Written]) -> str:
+    """Say whether days or months come first, if only one order makes dates of all the labels."""
+    orders = {"dmy", "mdy"}
+    for written in labels.values():
+        if written.layout in ("00Y", "000"):
+            orders &= written.days().keys()
+    return orders.pop() if len(orders) == 1 else ""

@@ -122,7 +122,7 @@ def recognise(column: pd.Series, known: Sequence[str], text: bool) -> Labels:
                     f"column as text, as read_table(path, text=[{column.name!r}]) does."
                 )
     unseen = [label for label in labels.levels if label not in found]
-    if doubt := calendar.doubt(unseen, known):
+    if doubt := calendar.doubt(unseen):
         raise InputError(
             f"{doubt[0]!r} in {column.name!r} may be the fitted date {doubt[1]!r}. Write dates as "
             "the fitted table did."

@@ -50,7 +50,8 @@ def score(
     labels = [name for name in present if fitted[name] in fit.design.label_columns]
     table = sk.read_table(data, text=[*labels, *(values["text"] or ())], **reading_options(values))
     groupings = [each.learned[1] for term in fit.design.group_terms for each in term.by]
-    if absent := [name for name in dict.fromkeys(groupings) if name not in fitted.values()]:
+    spellings = {name.casefold() for name in present}  # a near miss is refused, and is not absent
+    if absent := [name for name in dict.fromkeys(groupings) if name.casefold() not in spellings]:
         said.append(
             f"There is no column {listing(map(repr, absent))}, so every row is of a new one."
         )

@@ -58,6 +58,8 @@ def _provenance(study: Study) -> str:
 
 
 def _preamble(study: Study) -> str:
+    if not (study.columns or study.design.group_terms):
+        return ""
     intervals = f"Brackets hold {phrases.percent(study.prob)} intervals."
     if study.design.outcomes:
         intervals += (

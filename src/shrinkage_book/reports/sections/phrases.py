@@ -81,8 +81,9 @@ def error(design: Design, scores: Any) -> str:
 
 def guess(design: Design) -> str:
     """Name the prediction that uses no predictor."""
-    sized = design.family.discrete and design.size_column
-    return f"guessing one rate per {code(sized)}" if sized else "guessing the mean"
+    if not (design.family.discrete and design.size_column):
+        return "guessing the mean"
+    return f"giving every row the same {'chance' if design.family.link == 'logit' else 'rate'}"
 
 
 def what_moves(study: Study, trial: Trial) -> str:

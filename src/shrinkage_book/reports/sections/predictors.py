@@ -44,7 +44,7 @@ def predictors(study: Study) -> None:
     ratios = effects.in_ratios(design)
     phrases.estimates(table.loc[names], study.prob, "coefficients")
     if ratios:
-        noun = f"coefficients as {_ratios(study)}"
+        noun = f"coefficient{'s' * (len(names) > 1)} as {_ratios(study)}"
         phrases.estimates(table.loc[names], study.prob, noun, True, folded=True)
     if len(high := study.inflation[study.inflation > 10].sort_values(ascending=False)):
         worst = listing(f"{code(name)} ({number(each, 2)})" for name, each in high.head(3).items())

@@ -36,6 +36,7 @@ def fit_phone(figure: Figure) -> bool:
             for ax in crowded:
                 for text in ax.get_xticklabels():
                     text.set(rotation=90, ha="center", va="top", rotation_mode="default")
+        if crowded or not _has_room(figure):  # a new width can bring new ticks, which need room
             figure.canvas.draw()
     return _has_room(figure)
 

@@ -59,3 +59,10 @@ def test_arvizs_names_stay_beside_their_intervals():
     assert phone.fit_phone(figure)
     names, intervals = figure.axes
     assert names.get_position().x1 <= intervals.get_position().x0
+
+
+@pytest.mark.parametrize("letters", range(18, 26))
+def test_a_tick_at_the_edge_finds_room_at_any_width(letters):
+    figure, ax = plots.panels()
+    ax.set(xlim=(3.9, 6.5), yticks=[0], yticklabels=["t" * letters + "mmm"])
+    assert phone.fit_phone(figure)

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 from matplotlib.legend import Legend
 from matplotlib.text import Text
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 WIDTH = 4.1  # inches; on a 390 px screen, text of 9 points is then 11 px
 LEAST_POINTS = 9
@@ -36,7 +37,11 @@ def fit_phone(figure: Figure) -> bool:
             for ax in crowded:
                 for text in ax.get_xticklabels():
                     text.set(rotation=90, ha="center", va="top", rotation_mode="default")
-        if crowded or not _has_room(figure):  # a new width can bring new ticks, which need room
+        if crowded or not _has_room(figure):
+            # Ticks follow a panel's width, and its width the ticks, so hold them still.
+            for ax in figure.axes:
+                if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
+                    ax.xaxis.set_major_locator(FixedLocator(list(ax.get_xticks())))
             figure.canvas.draw()
     return _has_room(figure)
 

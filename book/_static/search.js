@@ -57,8 +57,9 @@ document.addEventListener("DOMContentLoaded", () => {
     const ignored = new Set([...stopwords, ...ASKING]);
     const telling = words(query).filter((word) => !ignored.has(word.toLowerCase()));
     const terms = (telling.length ? telling : words(query)).map(forms);
+    const names = [query, telling.join(" ")].map(whole);
     const found = (terms.length ? SECTIONS : [])
-      .map((section) => [score(section, [query, telling.join(" ")].map(whole), terms), section])
+      .map((section) => [score(section, names, terms), section])
       .filter(([points]) => points > 0)
       .sort(([a], [b]) => b - a);
     for (const [, section] of found) {

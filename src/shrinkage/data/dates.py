@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
@@ -18,7 +19,10 @@ EXCEL_DAY, EXCEL_EPOCH = re.compile(r"[2-5]\d{4}"), datetime(1899, 12, 30)
 PART = r"([0-9]{4}|[0-9]{1,2}|[a-z]{3,9})"
 PARTS = re.compile(rf"(?i){PART}[-/. ]{PART}(?:,?[-/. ]{PART})?(?:[ T](\d\d?:\d\d.*))?")
 MIDNIGHT = re.compile(r"0?0:00(:00)?")
-MONTH_NAMES = pd.date_range("2001-01", periods=12, freq="MS").month_name().str.lower()
+MONTH_NAMES = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+)  # fmt: skip
 MONTHS = {name[:end]: i for i, name in enumerate(MONTH_NAMES, start=1) for end in (3, 4, None)}
 # What the parts may be, where 0 is a short number, Y a long one, and M the name of a month.
 ORDERS = {
@@ -73,22 +77,30 @@ class Calendar:
 
     def doubt(self, unseen: Sequence[str]) -> tuple[str, str] | None:
         """Find a new label that may be a known date, other than one that it was taken for."""
-        known = {written: level for level, written in self._known.items() if written.days()}
-        if not self._order or self._swapped:
-            turned = [
-                (label, known[other])
-                for label, (layout, numbers, clock) in self._new.items()
-                if (layout == "000" or (layout == "00Y" and not self._order))
-                and (other := Written(layout, (numbers[1], numbers[0], numbers[2]), clock)) in known
-                and numbers[0] != numbers[1]
-            ]
-            # Where neither list shows its order, most matches decide whether they may differ.
-            if len(turned) > (0 if self._swapped else max(1, len(self._new) - len(unseen))):
-                return turned[0]
+        return self._in_the_other_order(len(unseen)) or self._in_another_layout(unseen)
+
+    @cached_property
+    def _dated(self) -> dict[Written, str]:
+        return {written: level for level, written in self._known.items() if written.days()}
+
+    def _in_the_other_order(self, unseen: int) -> tuple[str, str] | None:
+        if self._order and not self._swapped:
+            return None
+        turned = []
+        for label, (layout, numbers, clock) in self._new.items():
+            if layout == "000" or (layout == "00Y" and not self._order):
+                other = Written(layout, (numbers[1], numbers[0], numbers[2]), clock)
+                if numbers[0] != numbers[1] and other in self._dated:
+                    turned.append((label, self._dated[other]))
+        # Where neither list shows its order, most matches decide whether they may differ.
+        allowed = 0 if self._swapped else max(1, len(self._new) - unseen)
+        return turned[0] if len(turned) > allowed else None
+
+    def _in_another_layout(self, unseen: Sequence[str]) -> tuple[str, str] | None:
         suspects: dict[Day, dict[str, str]] = {}
         for label in unseen:
-            if (written := _written(label)) in known:
-                return label, known[written]
+            if (written := _written(label)) in self._dated:
+                return label, self._dated[written]
             layout, days = self._possible(label)
             for day in days:
                 suspects.setdefault(day, {})[layout] = label

@@ -33,16 +33,17 @@ def fit_phone(figure: Figure) -> bool:
         _wrap(text, LETTERS - 6)
     with warnings.catch_warnings(action="ignore"):  # a layout that fails is caught below
         figure.canvas.draw()
-        if crowded := [ax for ax in figure.axes if _collide(_ticks(ax))]:
-            for ax in crowded:
+        if _has_room(figure):
+            return True
+        for ax in figure.axes:
+            if _collide(_ticks(ax)):
                 for text in ax.get_xticklabels():
                     text.set(rotation=90, ha="center", va="top", rotation_mode="default")
-        if crowded or not _has_room(figure):
-            # Ticks follow a panel's width, and its width the ticks, so hold them still.
-            for ax in figure.axes:
-                if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
-                    ax.xaxis.set_major_locator(FixedLocator(list(ax.get_xticks())))
-            figure.canvas.draw()
+        # Ticks follow a panel's width, and its width the ticks, so hold them still.
+        for ax in figure.axes:
+            if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
+                ax.xaxis.set_major_locator(FixedLocator(list(ax.get_xticks())))
+        figure.canvas.draw()
     return _has_room(figure)
 
 

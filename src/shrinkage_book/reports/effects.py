@@ -182,6 +182,11 @@ def moved(first: pd.DataFrame, second: pd.DataFrame, ratios: bool, dropped: int)
     return list(first.index[(apart > MOVED_SDS) | (second[sd] > WIDER * first[sd])])
 
 
+def exposure_column(design: Design) -> str | None:
+    """Name the column of exposures or trials, if there is one."""
+    return design.size_column if design.family.discrete else None
+
+
 def exposures(design: Design) -> np.ndarray:
     """Give each row's exposure or trials, which raise a count with no help from a predictor."""
     return design.size if design.family.discrete else np.ones(len(design.y))

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 import shrinkage as sk
+from shrinkage.data.advice import far_outside
 from shrinkage.data.columns import recased
 from shrinkage.files import replacing
 from shrinkage_book.pages import parameters, sources
@@ -61,13 +62,15 @@ def score(
         warnings.simplefilter("always", sk.FitWarning)
         predictions = fit.predict(rows, values["prob"], noise=noise)
     said += [str(each.message) for each in caught if "far outside" not in str(each.message)]
-    if len(far := (flags := fit.far_outside(rows))[flags != ""]):
+    coded = fit.design.encode(rows, need_size=False)
+    flags = pd.Series(far_outside(fit.design, coded), rows.index, dtype=str)
+    if len(far := flags[flags != ""]):
         predictions["far_outside"] = flags
         said.append(
             f"Warning: far outside the fitted data are {len(far):,} of {count(len(rows), 'row')}, "
             f"the first in {far.iloc[0]!r}. Check the units. The column far_outside marks them."
         )
-    for term in fit.design.encode(rows, need_size=False).group_terms if not absent else ():
+    for term in coded.group_terms if not absent else ():
         if unseen := int((term.codes < 0).sum()):
             said.append(f"Predicted as of a new {term.name!r}: {count(unseen, 'row')}.")
     if blank := int(predictions["mean"].isna().sum()):

@@ -23,7 +23,7 @@ def accuracy(study: Study) -> None:
             "The Brier score is the mean squared error of the probabilities, and the AUC is the "
             "chance that a yes is ranked above a no."
         )
-    sized = design.family.discrete and design.size_column
+    sized = effects.exposure_column(design)
     beyond = f" that is not due to {code(sized)}" if sized else ""
     say(f"""
         ## How well does it predict?

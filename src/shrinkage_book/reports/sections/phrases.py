@@ -60,7 +60,7 @@ def outcome(design: Design, quote: Any = code) -> str:
         return f"probability that {name} is {quote(yes)}"
     if design.family.link == "logit":
         return f"probability of {name} in each trial"
-    per = design.family.discrete and design.size_column
+    per = effects.exposure_column(design)
     return f"{name} per unit of {quote(per)}" if per else name
 
 
@@ -81,7 +81,7 @@ def error(design: Design, scores: Any) -> str:
 
 def guess(design: Design) -> str:
     """Name the prediction that uses no predictor."""
-    if not (design.family.discrete and design.size_column):
+    if not effects.exposure_column(design):
         return "guessing the mean"
     return f"giving every row the same {'chance' if design.family.link == 'logit' else 'rate'}"
 

@@ -62,6 +62,13 @@ def test_rows_of_new_groups_are_counted(cli, saved):
     assert "a new 'farm': 1 row." in cli("predict", "fit.nc", "new.csv", "--out", "s.csv")[1]
 
 
+def test_they_are_counted_though_another_grouping_is_absent(cli, saved, trial, tmp_path):
+    crossed = trial.assign(crew=[f"crew {i % 5}" for i in range(len(trial))])
+    sk.fit(crossed, "y ~ dose + (1 | farm) + (1 | crew)", seed=1).save(tmp_path / "crossed.nc")
+    saved.assign(farm=[*saved["farm"][:3], "elsewhere"]).to_csv("new.csv", index=False)
+    assert "a new 'farm': 1 row." in cli("predict", "crossed.nc", "new.csv", "--out", "s.csv")[1]
+
+
 @pytest.mark.parametrize(
     ("out", "message"), [("new.csv", "would overwrite"), ("fit.nc", "end in .csv")]
 )

@@ -70,7 +70,7 @@ def score(
             f"Warning: far outside the fitted data are {len(far):,} of {count(len(rows), 'row')}, "
             f"the first in {far.iloc[0]!r}. Check the units. The column far_outside marks them."
         )
-    for term in coded.group_terms if not absent else ():
+    for term in coded.group_terms:
         if unseen := int((term.codes < 0).sum()):
             said.append(f"Predicted as of a new {term.name!r}: {count(unseen, 'row')}.")
     if blank := int(predictions["mean"].isna().sum()):

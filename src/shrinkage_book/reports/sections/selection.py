@@ -50,7 +50,7 @@ def selection(study: Study) -> None:
         )
     if chosen.entry.shape[1] > 2:
         figures.show(
-            plots.entry_grid(chosen, most=10),
+            plots.entry_grid(chosen, most=10, sizes=10),
             "entry",
             "The share of folds in which each predictor has entered, by model size.",
             "The share of folds whose model of each size holds each predictor. Where the folds "

@@ -72,13 +72,21 @@ def start(name: str, namespace: dict[str, Any]) -> Run:
     namespace.update(values)
     plots.use_style()
     threadpool_limits(1, "blas")  # its idle threads spin, and starve notebooks that run alongside
-    if pytensor := sys.modules.get("pytensor"):
-        pytensor.config.numba__fastmath = False  # or a seed gives other draws once code is cached
+    _turn_off_fastmath()
     _tidy_messages()
     _forward_progress()
     opening = display(Markdown("*The answer appears here when the run ends.*"), display_id=True)
     _note_misspellings({n: v for n, v in namespace.items() if n not in own}, known)
     return Run(opening, values)
+
+
+def _turn_off_fastmath() -> None:
+    """With it, a seed gives other draws once PyTensor's code is cached."""
+    if pytensor := sys.modules.get("pytensor"):
+        pytensor.config.numba__fastmath = False
+    else:  # it takes seconds to import, and `Fit.model` may do so later
+        flags = filter(None, [os.environ.get("PYTENSOR_FLAGS"), "numba__fastmath=False"])
+        os.environ["PYTENSOR_FLAGS"] = ",".join(flags)
 
 
 def _note_misspellings(others: dict[str, Any], known: Iterable[str]) -> None:

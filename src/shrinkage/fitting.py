@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from shrinkage.cores import one_blas_thread
 from shrinkage.design.advice import refuse_rival_explanations
 from shrinkage.design.preparation import make_design
 from shrinkage.diagnostics import mixing, shortfall
@@ -135,9 +136,10 @@ def fit(
     """
     given = locals()
     model = {name: given[name] for name in TABLE_OPTIONS + PRIOR_OPTIONS}
-    spec, options = prepare(table, response, predictors, **model, **sampling)
-    _warn(spec.design.notes())
-    result = _sample_until_converged(spec, options)
+    with one_blas_thread():  # idle ones spin for a while, on the cores that the chains need
+        spec, options = prepare(table, response, predictors, **model, **sampling)
+        _warn(spec.design.notes())
+        result = _sample_until_converged(spec, options)
     _warn(result.cautions())
     if options.check and result.divergences:
         advice = (

@@ -14,7 +14,8 @@ and the compiled side, whose kernels take that state:
 - `iteration` is the way in;
 - `system` gives the marginal likelihood of the scales, and draws the coefficients;
 - `scales` has their prior and the proposals for shared ones, and `sweep` updates local ones;
-  `passes` makes those moves, with the coefficients integrated out or given;
+  `passes` makes those moves, with the coefficients integrated out or given, and `focus` with a few
+  integrated out;
 - `effects` draws the group effects, and takes several group terms in turn; `covariance` and
   `effectwise` move the scales of correlated ones;
 - `stand_in` makes all this a proposal for any other family, and `corrected` keeps it exact;

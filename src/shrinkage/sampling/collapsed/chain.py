@@ -25,6 +25,7 @@ from shrinkage.sampling.collapsed.state import (
     Algebra,
     Effects,
     Fitted,
+    Focus,
     Inverse,
     Modes,
     Point,
@@ -160,6 +161,8 @@ class MarkovChain:
             effects=_effects(problem, stand_in, at),
             fitted=_fitted(stand_in, at),
         )
+        if problem.reduced:
+            self.focus = _focus(self.state, self.timetable.focus)
 
     def twin(self, at: Whereabouts, modes: Modes, rng: Generator) -> Self:
         """Give a chain with this one's stand-in and tuning, somewhere else."""
@@ -179,7 +182,7 @@ class MarkovChain:
             began = time.perf_counter()
             part = Record(*(each[done : done + spell] for each in record))
             if self.problem.reduced:
-                advance_reduced(self.state, part, self.iterations, thin, self.rng)
+                advance_reduced(self.state, self.focus, part, self.iterations, thin, self.rng)
             else:
                 advance_by_row(self.state, self.systems, part, self.iterations, thin, self.rng)
             done += spell
@@ -215,13 +218,13 @@ def _copied[Arrays: tuple](arrays: Arrays) -> Arrays:
 
 def _dimensions(systems: System) -> tuple[int, int, int]:
     """Give p, m, and the side of the matrix that is factorised."""
-    _, width, m = systems.table.shape
+    width, m = systems.table.shape[-2:]
     return width - 1, m, m if systems.wide else width - 1
 
 
 def _algebra(systems: System, point: Point) -> Algebra:
     p, m, side = _dimensions(systems)
-    _, kinds, q, _ = systems.loadings.shape
+    kinds, q, _ = systems.loadings.shape[-3:]
     square = (0, 0) if systems.diagonal else (side, side)
     return Algebra(
         weight=np.ones(m),
@@ -251,6 +254,27 @@ def _inverse(systems: System) -> Inverse:
         trial=np.zeros((2, p)),
         crossed=np.zeros((2, p)),
         gain=np.zeros(p),
+    )
+
+
+def _focus(state: State, size: int) -> Focus:
+    p, m, _ = _dimensions(state.system)
+    table = np.zeros((size + 1, m))
+    system = state.system._replace(table=table, gram=np.zeros((size, size)), wide=False)
+    now = Point(state.now.scales.copy(), *np.zeros((3, size)))
+    part = state._replace(
+        system=system,
+        now=now,
+        tuning=state.tuning._replace(visibility=np.zeros(size)),
+        work=_algebra(system, now),
+        inverse=_inverse(system),
+    )
+    return Focus(
+        part=part,
+        columns=np.zeros(size, dtype=np.int64),
+        priority=np.zeros(p),
+        highest=np.zeros(size + 1),
+        residual=np.zeros(m),
     )
 
 

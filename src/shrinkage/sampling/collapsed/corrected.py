@@ -20,7 +20,6 @@ from shrinkage.sampling.collapsed.scales import (
     QUARTER_TURN,
     assign,
     decide,
-    is_learned,
     local_total,
     log_prior_ratio,
     propose,
@@ -52,6 +51,7 @@ from shrinkage.sampling.collapsed.state import (
     TRIAL,
     Move,
     State,
+    is_learned,
     position,
 )
 from shrinkage.sampling.collapsed.sweep import slice_local, visits

@@ -5,7 +5,7 @@ from math import exp, log, sqrt
 import numpy as np
 
 from shrinkage.compiling import kernel
-from shrinkage.sampling.collapsed.state import EFFECTS, EXPONENT, State, position
+from shrinkage.sampling.collapsed.state import EFFECTS, State, is_learned, position
 
 
 @kernel
@@ -45,7 +45,7 @@ def whitened_walk(state: State, which: int, step: float) -> float:
     for m in range(k, q):
         if j < k:
             root[j, m] += step * root[k, m]
-        elif state.priors.densities[position(q, term, m, k), EXPONENT]:
+        elif is_learned(state, position(q, term, m, k)):
             root[k, m] *= exp(step)
             ratio += step
     return ratio - _set_scales(state, root, k)
@@ -64,7 +64,7 @@ def _set_scales(state: State, root: np.ndarray, first: int) -> float:
         squares = 0.0
         for j in range(k, -1, -1):
             which = position(q, state.system.term, k, j)
-            if not state.priors.densities[which, EXPONENT]:
+            if not is_learned(state, which):
                 continue
             below = squares
             squares += root[j, k] ** 2

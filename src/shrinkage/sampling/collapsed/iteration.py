@@ -9,6 +9,7 @@ from shrinkage import elementary
 from shrinkage.compiling import entry_point, kernel
 from shrinkage.sampling.collapsed.corrected import corrected_pass
 from shrinkage.sampling.collapsed.effects import begin_turn, draw_effects, nested_centring, predict
+from shrinkage.sampling.collapsed.focus import focused_pass
 from shrinkage.sampling.collapsed.linear import clear, copy
 from shrinkage.sampling.collapsed.modes import log_posterior, mode_warp, pack
 from shrinkage.sampling.collapsed.native import refer
@@ -22,6 +23,7 @@ from shrinkage.sampling.collapsed.state import (
     LEVELS,
     NOW,
     WIDTH,
+    Focus,
     Move,
     Record,
     State,
@@ -35,12 +37,16 @@ SOURCES = [*Path(__file__).parent.glob("*.py"), Path(elementary.__file__)]
 
 
 @entry_point(*SOURCES)
-def advance_reduced(whole: State, record: Record, start: int, thin: int, rng: Generator) -> None:
+def advance_reduced(
+    whole: State, focus: Focus, record: Record, start: int, thin: int, rng: Generator
+) -> None:
     """Fill the record, for normal noise and at most one group term. The rows are not needed."""
     state = refer(whole)
     for draw in range(len(record.beta)):
         for iteration in range(start + draw * thin, start + (draw + 1) * thin):
             _normal_turn(state, iteration, rng)
+            if len(focus.columns):
+                focused_pass(state, refer(focus), rng)
             if state.tuning.on[0]:
                 learn_bulk(state, iteration)
         if record.effects.shape[1]:

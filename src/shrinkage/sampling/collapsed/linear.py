@@ -111,6 +111,15 @@ def add_inner_products(out: np.ndarray, columns: np.ndarray, used: int) -> None:
 
 
 @kernel
+def set_gram(out: np.ndarray, columns: np.ndarray, used: int) -> None:
+    """Set both triangles of ``out`` to X' X, for the first ``used`` entries of each column."""
+    for j in range(len(out)):
+        clear(out[j])
+    add_inner_products(out, columns, used)
+    mirror(out)
+
+
+@kernel
 def add_outer_products(out: np.ndarray, columns: np.ndarray, sign: float) -> None:
     """Add ``sign`` X X' to ``out``."""
     side = _side(out)

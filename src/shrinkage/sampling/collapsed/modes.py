@@ -22,7 +22,6 @@ from shrinkage.sampling.collapsed.scales import (
     QUARTER_TURN,
     assign,
     decide,
-    is_learned,
     log_local_prior,
     log_prior,
     set_variances,
@@ -48,6 +47,7 @@ from shrinkage.sampling.collapsed.state import (
     TRIAL,
     Point,
     State,
+    is_learned,
 )
 from shrinkage.sampling.collapsed.system import log_marginal, penalised_misfit, regress
 

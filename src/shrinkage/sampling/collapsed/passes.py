@@ -17,7 +17,13 @@ from shrinkage.sampling.collapsed.sweep import (
     slice_local,
     slice_sweep,
 )
-from shrinkage.sampling.collapsed.system import log_marginal, misfit, weigh, weighted_squares
+from shrinkage.sampling.collapsed.system import (
+    log_marginal,
+    misfit,
+    set_residuals,
+    weigh,
+    weighted_squares,
+)
 
 
 @kernel
@@ -46,7 +52,7 @@ def collapsed_pass(state: State, backwards: bool, rng: Generator) -> None:
             if swapping:
                 count(state, move, 1.0 * informed_swap(state, rng))
             else:
-                slice_sweep(state, backwards, rng)
+                slice_sweep(state, backwards, False, rng)
         elif move[KIND] != Move.NONE:
             inverted = False
             height = _collapsed_step(state, move, height, rng)
@@ -108,7 +114,7 @@ def gibbs_by_column(state: State, rng: Generator) -> None:
     now = state.now
     weight = state.work.weight
     residual = state.work.residual
-    misfit(state, now.beta)
+    set_residuals(state, now.beta, residual)
     total = local_total(state, now)
     for j in range(len(now.beta)):
         column = state.system.table[j]

@@ -128,7 +128,7 @@ class Problem:
         """Whether there are many columns and most nearly repeat the last, as in a spectrum."""
         if len(self.x) < LEAST_SMOOTH:
             return False
-        sample = self.x[1:, :: 1 + len(self.offset) // 400]
+        sample = self._sample[1:]
         sample = sample - sample.mean(axis=1, keepdims=True)
         sample /= np.linalg.norm(sample, axis=1, keepdims=True) + 1e-300
         with_last = np.vecdot(sample[1:], sample[:-1])
@@ -138,8 +138,11 @@ class Problem:
     @cached_property
     def usual(self) -> np.ndarray:
         """Each column's middle value, in a few hundred of the rows."""
-        sample = self.x[:, :: 1 + len(self.offset) // 400]
-        return np.sort(sample, axis=1)[:, sample.shape[1] // 2]
+        return np.sort(self._sample, axis=1)[:, self._sample.shape[1] // 2]
+
+    @property
+    def _sample(self) -> np.ndarray:
+        return self.x[:, :: 1 + len(self.offset) // 400]
 
     @cached_property
     def one_sided(self) -> list[int]:

@@ -33,6 +33,7 @@ from shrinkage.sampling.collapsed.state import (
     Move,
     Point,
     State,
+    is_learned,
 )
 
 TINY = 1e-100  # keeps products of variances from underflowing; no likelihood can tell it from 0
@@ -66,12 +67,6 @@ def set_variances(state: State, point: Point) -> None:
     variance = point.variance[first:]
     for j in range(len(local)):
         variance[j] = prior_variance(overall, exp(local[j]), slab)
-
-
-@kernel
-def is_learned(state: State, which: int) -> bool:
-    """Tell whether a scale has a prior, or is held at its first value."""
-    return state.priors.densities[which, EXPONENT] != 0
 
 
 @kernel

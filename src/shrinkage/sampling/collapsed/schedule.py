@@ -39,6 +39,9 @@ LEAST_LIGHT_SIDE = 30  # smaller factorisations cost too little to spare [Body F
 SIDE_PER_PASS = 35  # [simulated, p = n]
 SIDE_PER_PASS_IF_WIDE = 45  # [permeability, riboflavin]
 SIDE_PER_PASS_IF_LIGHT = 17  # that pass then moves every scale [simulated, Lasso and R2D2]
+SIDE_PER_PASS_IF_FOCUSED = 30  # [large spectra]
+LEAST_FOCUS = 40  # shrunk columns [square spectra]
+COLUMNS_PER_FOCUSED = 11  # nearly twice the share that `LEAST_VISITS` makes certain
 
 
 class Regime(NamedTuple):
@@ -49,6 +52,7 @@ class Regime(NamedTuple):
     conditional: tuple[str, ...] = ()
     essential: tuple[str, ...] = ()
     careful: tuple[str, ...] = ()
+    focused: tuple[str, ...] = ()
 
 
 WALKS = (
@@ -106,16 +110,17 @@ REGIMES = {
         collapsed=("swaps", *("sweep", *SHARED) * 2, "twins", *NOISES, "jumps"),
         conditional=("noncentring", "slab"),
     ),
-    "smooth, wide": Regime(  # [gasoline; wide spectra, in `benchmarks/tail.py`]
-        "Smooth columns, over twice as many as the rows",
-        collapsed=("swaps", "sweep", *SHARED * 2, "twins", *NOISES, "jumps"),
-        conditional=("noncentring", "global", "slab", "sigma"),
+    "cancelling, many": Regime(  # [gasoline; large spectra, in `benchmarks/tail.py`]
+        "The same with hundreds of columns",
+        collapsed=("sweep", *SHARED, *NOISES, "jumps"),
+        conditional=("interweaving", "sigma"),
+        focused=("global", "slab") * 4,
     ),
     "stand-in": Regime(  # [sonar; wdbc]
         "Any other family",
-        collapsed=("swaps", "sweep", "twins", *SHARED, "groups"),
+        collapsed=("swaps", "swaps", "sweep", "twins", "noncentring", "global", "slab", "groups"),
         essential=ESSENTIAL,
-        careful=("columns", *CAREFUL),
+        careful=CAREFUL,
     ),
     "stand-in, long": Regime(  # [default; cbpp]
         "The same with so few columns that the rows cost more than a factorisation",
@@ -123,11 +128,11 @@ REGIMES = {
         essential=ESSENTIAL,
         careful=("columns", *CAREFUL),
     ),
-    "stand-in, wide": Regime(  # [ovarian]
+    "stand-in, wide": Regime(  # [ovarian; Titanic, in `benchmarks/sweep.py`]
         "The same with over twice as many columns as rows, where only small changes pass",
         collapsed=("four swaps", "sweep", "groups"),
         essential=ESSENTIAL,
-        careful=("columns",) * 6 + CAREFUL,
+        careful=("columns", "columns", "hamiltonian") * 2 + CAREFUL,
     ),
 }
 
@@ -141,6 +146,7 @@ class Stages(NamedTuple):
     conditional: Moves
     essential: Moves  # corrected moves that every iteration makes
     careful: Moves  # those that a good stand-in seldom needs
+    focused: Moves
     joint: Moves  # the same in every regime
 
 
@@ -151,6 +157,7 @@ class Timetable(NamedTuple):
     steps: np.ndarray  # the first step size of each move
     statistics: list[str]  # the names of the acceptance rates
     warmup: int
+    focus: int  # the columns in each `Focus`
 
 
 def table() -> str:
@@ -175,10 +182,10 @@ def regime(problem: Problem) -> str:
         return "shared"
     if _is_light(problem):
         return "light, dense" if _is_dense(problem) and not grouped else "light"
+    if problem.smooth or (len(problem.priors.cancelling) and not problem.wide):
+        return "cancelling, many" if _focus_size(problem) else "cancelling"
     if problem.wide:
-        return "smooth, wide" if problem.smooth else "sparse, wide"
-    if len(problem.priors.cancelling) or problem.smooth:
-        return "cancelling"
+        return "sparse, wide"
     return "sparse, grouped" if grouped else "sparse"
 
 
@@ -304,6 +311,7 @@ def timetable(problem: Problem, choose: Callable[[Problem, int], Stages]) -> Tim
         corrected=rows([each.essential + each.careful for each in chosen], "transported_"),
         collapsed=rows([each.collapsed for each in chosen]),
         conditional=rows(conditional, "conditional_"),
+        focused=rows([each.focused for each in chosen], "focused_"),
         joint=rows([[move for each in chosen for move in each.joint]])[0],
         essential=max(len(each.essential) for each in chosen),
         careful_every=CAREFUL_EVERY if problem.x.size < LONG_TABLE else CAREFUL_EVERY_IF_LONG,
@@ -311,13 +319,16 @@ def timetable(problem: Problem, choose: Callable[[Problem, int], Stages]) -> Tim
         collapse_every=every,
     )
     warmup = LEAST_WARMUP + (WARMUP_PASSES * every if problem.has_local else 0)
-    return Timetable(schedule, np.array(sizes), list(statistics), warmup)
+    focus = _focus_size(problem) if chosen[0].focused else 0
+    return Timetable(schedule, np.array(sizes), list(statistics), warmup, focus)
 
 
 def _rhythm(problem: Problem) -> tuple[int, int]:
     """Give the conditional passes in an iteration, and the iterations for each collapsed pass."""
     if regime(problem) == "cancelling":
         return 1, 1
+    if regime(problem) == "cancelling, many":
+        return 1, max(2, _side(problem) // SIDE_PER_PASS_IF_FOCUSED)
     light = _is_light(problem)
     if problem.wide:
         per_pass = SIDE_PER_PASS_IF_WIDE
@@ -333,6 +344,14 @@ def _rhythm(problem: Problem) -> tuple[int, int]:
 def _side(problem: Problem) -> int:
     _, columns, rows = problem.first.systems.table.shape
     return rows if problem.wide else columns - 1
+
+
+def _focus_size(problem: Problem) -> int:
+    """Give the columns in a `Focus`, or 0 if the model allows none or one would spare no work."""
+    p = len(problem.x)
+    size = len(problem.priors.fixed_variance) + max(LEAST_FOCUS, p // COLUMNS_PER_FOCUSED)
+    allowed = problem.reduced and problem.q == 1 and not problem.priors.normalised
+    return size if allowed and size <= min(p / 4, 2 * _side(problem)) else 0
 
 
 def _is_dense(problem: Problem) -> bool:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
+from shrinkage.compiling import kernel
+
 # Positions in `Point.scales` and rows of `ScalePriors.densities`. From EFFECTS on, each group term
 # has a q x q block: variances on the diagonal and, below it, (1 + r) / (1 - r) of partial
 # correlations r.
@@ -68,11 +70,12 @@ class Move(IntEnum):
 
 
 class Schedule(NamedTuple):
-    """The moves of one iteration. The first three arrays list them for each group term."""
+    """The moves of one iteration. The first four arrays list them for each group term."""
 
     collapsed: np.ndarray  # with the coefficients and the term's effects integrated out
     conditional: np.ndarray  # given the coefficients
     corrected: np.ndarray  # under the true likelihood; the first is the surrogate transition
+    focused: np.ndarray  # given all coefficients but those of a `Focus`
     joint: np.ndarray  # one list, of moves that change several terms at once
     essential: int  # how many corrected moves are needed however good the stand-in is
     careful_every: int  # how often the rest are made, if fresh draws from it are mostly accepted
@@ -275,6 +278,22 @@ class State(NamedTuple):
     inverse: Inverse
     effects: Effects
     fitted: Fitted
+
+
+@kernel
+def is_learned(state: State, which: int) -> bool:
+    """Tell whether a scale has a prior, or is held at its first value."""
+    return state.priors.densities[which, EXPONENT] != 0
+
+
+class Focus(NamedTuple):
+    """A regression on b of the columns, given the other coefficients. All of it is scratch."""
+
+    part: State
+    columns: np.ndarray  # (b,) which they are
+    priority: np.ndarray  # (p,) by which they were chosen
+    highest: np.ndarray  # (b + 1,) of those
+    residual: np.ndarray  # (m,) of the whole regression
 
 
 class Record(NamedTuple):

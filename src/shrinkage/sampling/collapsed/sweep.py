@@ -117,7 +117,8 @@ def _squared_visits(signal: float) -> float:
 @kernel
 def visits(state: State, j: int, rng: Generator) -> bool:
     """Decide whether a sweep visits a column."""
-    return rng.random() ** 2 < _squared_visits(state.now.variance[j] * state.tuning.visibility[j])
+    signal = state.now.scales[GLOBAL] * exp(state.now.local[j]) * state.tuning.visibility[j]
+    return rng.random() ** 2 < _squared_visits(signal)
 
 
 @kernel
@@ -162,7 +163,8 @@ def slice_local(
         # For a strong signal, q^2 / s is taken off, or it would swamp the other terms' digits.
         explained = q * q * (-1 / s if strong else d) / (1 + d * s)
         height = log_density(density, v, local)
-        height += 0.5 * (explained - log((1 + d * s) / _squared_visits(d * visibility)))
+        visited = _squared_visits(now.scales[GLOBAL] * local * visibility)
+        height += 0.5 * (explained - log((1 + d * s) / visited))
         if priors.normalised:
             whole = unit * (others + local)
             height += log_density(priors.densities[GLOBAL], log(whole), whole)
@@ -181,15 +183,18 @@ def slice_local(
 
 
 @kernel
-def slice_sweep(state: State, backwards: bool, rng: Generator) -> None:
-    """Update each local scale in turn. This uses `Inverse` up."""
+def slice_sweep(state: State, backwards: bool, chosen: bool, rng: Generator) -> None:
+    """Update each local scale that `visits` picks, unless the columns were ``chosen`` so already.
+
+    This uses `Inverse` up.
+    """
     now = state.now
     first = len(state.priors.fixed_variance)
     p = len(now.local)
     total = local_total(state, now)
     for turn in range(first, p):
         j = p - 1 + first - turn if backwards else turn
-        if not visits(state, j, rng):
+        if not (chosen or visits(state, j, rng)):
             continue
         d = now.variance[j]
         s, q = _direction(state, j, state.work.by_side)
@@ -245,17 +250,17 @@ def informed_swap(state: State, rng: Generator) -> bool:
     strongest = 0.0
     for column in range(first, len(gain)):
         strongest = max(strongest, inverse.precision[column])
-    most = sqrt(MOST_LOSS) / strongest
 
     j = first + _pick_large(now.variance[first:], 10 / strongest, rng)  # 1
     d = now.variance[j]
-    if d >= most:
+    if d * strongest >= MOST_LOSS:
         return False
 
     copy(inverse.moments, inverse.trial)  # 2
     _cross(state, j, LEAVING)
     copy(inverse.crossed[LEAVING], inverse.crossed[ENTERING])
-    _try(state, j, LEAVING, -d)
+    if _try(state, j, LEAVING, -d) == -inf:
+        return False
     log_sum = _gains(state, d)
 
     k = first - 1  # 3
@@ -264,7 +269,7 @@ def informed_swap(state: State, rng: Generator) -> bool:
         k += 1
         left -= exp(gain[k] - log_sum)
     small = now.variance[k]
-    if k == j or small >= most:
+    if k == j:
         return False
 
     _cross(state, k, ENTERING)  # 4
@@ -279,7 +284,8 @@ def informed_swap(state: State, rng: Generator) -> bool:
     if not log(rng.random()) < log_ratio + gain[k] + gain[j]:  # 5
         return False
 
-    _try(state, k, ENTERING, d)  # 6
+    if _try(state, k, ENTERING, d) == -inf:  # 6
+        return False
     copy(inverse.trial, inverse.moments)
     for column, change in ((k, d - small), (j, small - d)):
         s, q = _direction(state, column, state.work.by_side)
@@ -290,8 +296,16 @@ def informed_swap(state: State, rng: Generator) -> bool:
 
 
 @kernel
-def _pick_large(variance: np.ndarray, knee: float, rng: Generator) -> int:
-    """Pick a variance d in proportion to d / (d + ``knee``)."""
+def _pick_large(variance: np.ndarray, noticed: float, rng: Generator) -> int:
+    """Pick a variance d in proportion to d / (d + knee).
+
+    The knee lies at random between the least variance that could be ``noticed``, and the largest.
+    Where columns are collinear, only those near the largest matter.
+    """
+    largest = noticed
+    for j in range(len(variance)):
+        largest = max(largest, variance[j])
+    knee = noticed * (largest / noticed) ** rng.random()
     total = 0.0
     for j in range(len(variance)):
         total += variance[j] / (variance[j] + knee)
@@ -316,21 +330,28 @@ def _cross(state: State, j: int, role: int) -> None:
 
 @kernel
 def _try(state: State, j: int, role: int, change: float) -> float:
-    """Change variance j in the trial S and Q, and in ``crossed``; give the likelihood's change."""
+    """Change variance j in the trial S and Q, and in ``crossed``; give the likelihood's change.
+
+    That is -inf if too many digits would be lost, and then just as many would on the way back.
+    """
     trial = state.inverse.trial
     own = state.inverse.crossed[role]
     other = state.inverse.crossed[1 - role]
     s = own[j]
     q = trial[Q, j]
     shared = other[j]
-    weight = change / (1 + change * s)
+    growth = 1 + change * s
+    loss = abs(change) * state.inverse.precision[j] * max(growth, 1 / growth)
+    if not (growth > 0 and loss < MOST_LOSS):
+        return -inf
+    weight = change / growth
     for k in range(len(own)):
         step = weight * own[k]
         trial[S, k] -= step * own[k]
         trial[Q, k] -= step * q
         other[k] -= step * shared
         own[k] -= step * s
-    return 0.5 * (q * q * weight - log(1 + change * s))
+    return 0.5 * (q * q * weight - log(growth))
 
 
 @kernel

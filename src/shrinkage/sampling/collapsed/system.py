@@ -117,12 +117,17 @@ def weighted_squares(state: State, vector: np.ndarray) -> float:
 
 
 @kernel
+def set_residuals(state: State, beta: np.ndarray, out: np.ndarray) -> None:
+    """Set ``out`` to y - X beta."""
+    copy(state.system.table[-1], out)
+    add_columns(state.system.table, beta, -1.0, out)
+
+
+@kernel
 def misfit(state: State, beta: np.ndarray) -> float:
     """Set the residuals; give their weighted sum of squares."""
-    residual = state.work.residual
-    copy(state.system.table[-1], residual)
-    add_columns(state.system.table, beta, -1.0, residual)
-    return weighted_squares(state, residual)
+    set_residuals(state, beta, state.work.residual)
+    return weighted_squares(state, state.work.residual)
 
 
 @kernel

@@ -69,6 +69,15 @@ def separated(prior: sk.Normal | sk.Horseshoe) -> Work:
     return {"table": table, "response": "y", "prior": prior}
 
 
+def rare_events() -> Work:
+    """Groups differ greatly, and most have no events."""
+    rng = np.random.default_rng(4)
+    group = np.arange(2000) // 10
+    eta = rng.normal(-5, 4, 200)[group]
+    table = pd.DataFrame({"y": rng.logistic(eta) > 0, "g": group})
+    return {"table": table, "response": "y ~ (1 | g)"}
+
+
 def clustered(formula: str) -> Work:
     """One of twelve groups has rows in two clusters."""
     rng = np.random.default_rng(4)
@@ -112,6 +121,7 @@ HARD_INPUTS: dict[str, Callable[[], Work]] = {
     "nested": nested,
     "cancelling": cancelling,
     "growth curves": growth_curves,
+    "rare events": rare_events,
     "clustered group": partial(clustered, "y ~ (1 | g)"),
     "clustered level": partial(clustered, "y ~ g"),
     "two lines": two_lines,

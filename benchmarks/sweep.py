@@ -42,6 +42,8 @@ MODELS = {
         ("datasets/mtcars", "am ~ hp + wt"),
         ("carData/Mroz", "lfp ~ ."),
         ("carData/Cowles", "volunteer ~ sex + neuroticism * extraversion"),
+        ("plm/LaborSupply", "disab ~ age + (age | year) + (1 | id)"),
+        ("lme4/VerbAgg", "r2 ~ btype + situ + mode + (btype + situ + mode | id)"),
         ("carData/TitanicSurvival", "survived ~ sex * passengerClass * age"),
         ("carData/Wells", "switch ~ ."),
         ("AER/HMDA", "deny ~ ."),

@@ -94,6 +94,21 @@ def test_a_response_that_is_given_exactly_in_several_ways_is_refused(trial, prio
         sk.fit(exact, "y", prior=prior, draws=40, seed=1)
 
 
+@pytest.mark.filterwarnings("ignore::shrinkage.FitWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_heavy_tailed_noise_is_refused_where_groups_leave_none(trial, seed):
+    means = trial.assign(y=trial.groupby("farm")["y"].transform("mean"))
+    with pytest.raises(sk.InputError, match=r"exactly, in many rows or all, by .*groups of 'farm'"):
+        sk.fit(means, "y ~ dose + (dose | farm)", likelihood="student_t", seed=seed)
+
+
+@pytest.mark.filterwarnings("ignore::shrinkage.FitWarning")
+def test_a_wild_row_does_not_pass_for_an_exact_fit(trial):
+    trial.loc[0, "y"] = 1e8
+    fit = sk.fit(trial, "y ~ dose + soil + farm", likelihood="student_t", seed=1)
+    assert fit.coefficients().loc["dose", "mean"] == pytest.approx(3, abs=0.4)
+
+
 def test_an_unconverged_exact_fit_names_that_cause(trial):
     exact = trial.assign(half=trial["y"] / 2, twin=trial["x1"])
     with pytest.raises(sk.ConvergenceError, match="reproduce the response"):

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from shrinkage.cores import one_blas_thread
-from shrinkage.design.advice import refuse_rival_explanations
+from shrinkage.design.advice import refuse_noiseless, refuse_rival_explanations
 from shrinkage.design.preparation import make_design
 from shrinkage.diagnostics import mixing, shortfall
 from shrinkage.errors import ConvergenceError, FitWarning, Note
@@ -189,6 +189,8 @@ def _sample_until_converged(
                 return result
             if stage.spent == options.draws and not watch:  # more draws would not help
                 refuse_rival_explanations(spec.design)
+            if stage.spent > 3 * options.draws and not watch:
+                refuse_noiseless(spec.design, stage.draws)
             if not stage.last:
                 del result  # so that thinning frees the old draws
     # A fault in the model is the likelier cause, and more draws would not mend it.

@@ -14,7 +14,7 @@ from oracles import MIXTURES, PRIORS, AnyMixture, sampler_for
 import shrinkage as sk
 from shrinkage.families import FAMILIES
 from shrinkage.fitting import prepare
-from shrinkage.sampling.collapsed import iteration, schedule, scouts
+from shrinkage.sampling.collapsed import iteration, problem, schedule, scouts
 
 SLOPES = ["1", "x0", "x0 + x1", "0 + x0", "x0 + x1 + x2"]
 
@@ -66,11 +66,13 @@ def check(seed):
     try:
         spec = model(seed)
         schedule.MANY_EFFECTS = [6, 6, 2][seed % 3]
+        schedule.LEAST_FOCUS = [40, 2][seed % 2]
+        problem.LEAST_SMOOTH, problem.SMOOTH_CORRELATION = [(30, 0.99), (3, -1.0)][seed % 2]
         sampler = sampler_for(spec, chains=1)
+        scouts.APART = [3.0, 0.0][seed % 2]  # at 0 any two chains pass for two modes
+        draws = sampler.sample(10, 1)
     except sk.InputError:
         return False
-    scouts.APART = [3.0, 0.0][seed % 2]  # at 0 any two chains pass for two modes
-    draws = sampler.sample(10, 1)
     for name in ("intercept", "beta", "u", *spec.scales):
         assert np.isfinite(draws.get(name, 0.0)).all(), name
     return True

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shrinkage.FitWarning")
         ("nested", "nested_centring"),
         ("growth curves", "whitened_walk"),
         ("separated, Horseshoe", "dilation"),
+        ("rare events", "prior_crank_nicolson"),
     ],
 )
 def test_a_rare_move_gains_much_on_its_own_table(work, move):

@@ -33,6 +33,8 @@ WEAK = {"sigma_prior": sk.InverseGammaVariance(3, 4)}
 MODELS = {
     "horseshoe": lambda: specification(PRIORS[4], (6, 4), "+ (1|g)", **WEAK),
     "wide": lambda: specification(PRIORS[4], (5, 14), **WEAK),
+    "square": lambda: specification(PRIORS[3], (7, 8), **WEAK),
+    "wide, grouped": lambda: specification(PRIORS[4], (6, 14), "+ (1|g)", **WEAK),
     "r2d2": lambda: specification(PRIORS[5], (6, 4), **WEAK),
     "slopes": lambda: specification(PRIORS[1], (7, 3), "+ (x0|g)", **WEAK),
     "curves": lambda: specification(sk.Normal(), (9, 3), "+ (x0 + x1|g)", **WEAK),
@@ -78,6 +80,8 @@ CASES = [
     ("separated", "essential", Move.SPLIT_HAMILTONIAN, 0),
     ("binomial", "essential", Move.SURROGATE_BY_COLUMN, 0),
     ("poisson", "essential", Move.CRANK_NICOLSON, 0),
+    ("bernoulli", "essential", Move.PRIOR_CRANK_NICOLSON, 0),
+    ("binomial", "essential", Move.PRIOR_CRANK_NICOLSON, 0),
     ("bernoulli", "essential", Move.DILATION, 0),
     ("poisson", "essential", Move.DILATION, 0),
     ("separated", "essential", Move.DILATION, GLOBAL),
@@ -149,6 +153,22 @@ def test_move_one_effect_at_a_time(model, monkeypatch):
     assert_agreement(quantities(spec, flatten(draws)), *truth, least_ess=500)
 
 
+@pytest.mark.parametrize("model", ["wide", "square", "wide, grouped"])
+def test_move_a_few_columns_at_a_time(model, monkeypatch):
+    def choose(problem, term):
+        walks = [(WALK, i) for i in (NOISE, GLOBAL, SLAB, EFFECTS) if problem.learned[i]]
+        return Stages([], [], [], [], focused=walks * 3, joint=[])
+
+    monkeypatch.setattr(schedule, "_focus_size", lambda problem: 4)
+    spec, truth = model_and_truth(model)
+    sampler = sampler_for(spec, choose)
+    for each in sampler.chains:  # so that all coefficients are never drawn together again
+        each.state = each.state._replace(
+            schedule=each.state.schedule._replace(collapse_every=10**9)
+        )
+    assert_agreement(quantities(spec, flatten(sampler.sample(6000, 1))), *truth, least_ess=500)
+
+
 @pytest.mark.parametrize(
     ("model", "kind"),
     [("binomial", Move.SURROGATE_BY_COLUMN), ("poisson", Move.CRANK_NICOLSON)],
@@ -175,7 +195,8 @@ def test_move_from_a_poor_stand_in(model, kind, monkeypatch):
 @pytest.mark.parametrize("shape", [(14, 4), (7, 16)])
 def test_swaps_alone_visit_each_arrangement_as_often_as_they_should(shape):
     spec, (rows, width) = specification(sk.Horseshoe(), shape), shape
-    sampler = sampler_for(spec, lambda *_: Stages([(Move.INFORMED_SWAP, 0)] * 5, [], [], [], []), 1)
+    swaps = Stages([(Move.INFORMED_SWAP, 0)] * 5, [], [], [], [], [])
+    sampler = sampler_for(spec, lambda *_: swaps, 1)
     now, x = sampler.chains[0].state.now, spec.design.x
     now.scales[[NOISE, GLOBAL]], sampler.chains[0].iterations = 1.0, 1  # so, no warm-up
     sampler.chains[0].state.tuning.on[0] = False

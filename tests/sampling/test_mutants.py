@@ -24,9 +24,16 @@ MUTANTS = {
     ),
     "chance of a visit": (
         C + "sweep",
-        " / _squared_visits(d * visibility)",
-        "",
+        "(1 + d * s) / visited",
+        "1 + d * s",
         "test_move and slice_sweep",
+    ),
+    "chance of a focus": (C + "focus", "/ (u * u)", "/ u", "a_few_columns"),
+    "held coefficients": (
+        C + "focus",
+        "sqrt(trial.variance[j] / now.variance[j])",
+        "1.0",
+        "a_few_columns",
     ),
     "informed_swap": (
         C + "sweep",
@@ -181,6 +188,12 @@ MUTANTS = {
         "old[i] + 0.8 * sin(angle) * rng",
         "test_move and crank_nicolson",
     ),
+    "prior_crank_nicolson": (
+        C + "corrected",
+        "allowance[level] += 0.5 *",
+        "allowance[level] += 0.3 *",
+        "test_move and prior_crank_nicolson",
+    ),
     "cluster_leap": (
         C + "modes",
         "0.5 * fall + attempt",
@@ -189,7 +202,7 @@ MUTANTS = {
     ),
     "level_leap": (
         C + "modes",
-        "normal_ratios(state, new, allowance)",
+        "add_normal_ratios(state, new, allowance)",
         "clear(allowance)",
         "test_move and level_leap",
     ),

@@ -1,11 +1,16 @@
 """Questions to ask of a design: what gives the response away, and which rows are outlying."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from shrinkage.design import dependence
 from shrinkage.design.design import Design
 from shrinkage.design.notes import some
 from shrinkage.errors import InputError
+
+NOISELESS = 1e-5  # sigma, over the response's spread
+LEAST_EFFECT = 1e-3
 
 
 def leaks(design: Design) -> dict[str, float]:
@@ -42,9 +47,30 @@ def refuse_rival_explanations(design: Design) -> None:
         return
     found = dependence.rival_explanations(design.x, design.y)
     if found:
-        names = some(repr(design.predictors[term]) for term in np.unique(design.owners[found]))
-        raise InputError(
-            f"The predictors reproduce the response exactly, and in more than one way, by {names}. "
-            f"Leave out the columns that {design.response!r} was computed from, or that were "
-            "computed from it."
-        )
+        raise _exact_fit(design, found, "exactly, and in more than one way,")
+
+
+def refuse_noiseless(design: Design, draws: Mapping[str, np.ndarray]) -> None:
+    """Refuse unsettled chains if any has found no noise: more draws would not settle them."""
+    if "sigma" not in draws:
+        return
+    deviations = abs(design.y - np.median(design.y))
+    spread = np.median(deviations) or deviations.mean()  # outliers must not set it
+    noise = np.median(draws["sigma"], axis=1)
+    if noise.min() < NOISELESS * spread:
+        effects = np.median(draws["beta"][noise.argmin()], axis=0) * design.x.std(axis=0)
+        used = np.flatnonzero(abs(effects) > LEAST_EFFECT * spread).tolist()
+        used += dependence.leaks(design.x, design.y, design.gaps)  # a group's slope may hide one
+        groupings = [f"the groups of {term.name!r}" for term in design.group_terms]
+        raise _exact_fit(design, used, "exactly, in many rows or all,", groupings)
+
+
+def _exact_fit(
+    design: Design, columns: list[int], how: str, groupings: Sequence[str] = ()
+) -> InputError:
+    names = [repr(design.predictors[term]) for term in np.unique(design.owners[columns])]
+    means = some(dict.fromkeys([*names, *groupings])) or "one repeated value"
+    return InputError(
+        f"The predictors reproduce the response {how} by {means}. Leave out the columns that "
+        f"{design.response!r} was computed from, or that were computed from it."
+    )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from shrinkage.compiling import kernel
+from shrinkage.sampling.collapsed.covariance import covariance_root
 from shrinkage.sampling.collapsed.effects import (
     add_by_level,
     begin_turn,
@@ -13,7 +14,14 @@ from shrinkage.sampling.collapsed.effects import (
     scatter,
     standardise,
 )
-from shrinkage.sampling.collapsed.linear import add_columns, clear, column_products, copy, dot
+from shrinkage.sampling.collapsed.linear import (
+    add_columns,
+    clear,
+    column_products,
+    copy,
+    dot,
+    solve_forward,
+)
 from shrinkage.sampling.collapsed.modes import cluster_leap, level_leap, log_posterior
 from shrinkage.sampling.collapsed.passes import collapsed_pass
 from shrinkage.sampling.collapsed.scales import (
@@ -28,6 +36,7 @@ from shrinkage.sampling.collapsed.scales import (
     step_size,
 )
 from shrinkage.sampling.collapsed.stand_in import (
+    add_normal_ratios,
     attempt,
     decide_by_level,
     evaluate,
@@ -35,7 +44,6 @@ from shrinkage.sampling.collapsed.stand_in import (
     keep,
     keep_rows,
     log_stand_in,
-    normal_ratios,
     perturbed_mean,
 )
 from shrinkage.sampling.collapsed.state import (
@@ -75,6 +83,8 @@ def corrected_pass(state: State, careful: bool, climbing: bool, rng: Generator) 
             split_hamiltonian(state, move, climbing, rng)
         elif kind == Move.CRANK_NICOLSON:
             crank_nicolson(state, move, climbing, rng)
+        elif kind == Move.PRIOR_CRANK_NICOLSON:
+            prior_crank_nicolson(state, move, rng)
         elif kind == Move.SURROGATE_BY_COLUMN:
             surrogate_by_column(state, move, rng)
         elif kind == Move.DILATION:
@@ -395,8 +405,48 @@ def crank_nicolson(state: State, move: np.ndarray, climbing: bool, rng: Generato
     for i in range(levels * len(state.work.root)):
         new[i] = cos(angle) * old[i] + sin(angle) * rng.standard_normal()
     if climbing:
-        normal_ratios(state, new, allowance)
+        add_normal_ratios(state, new, allowance)
         for level in range(levels):
             allowance[level] = max(allowance[level], 0.0)
     condition(state, state.now)
+    decide_by_level(state, move, new, allowance, rng)
+
+
+@kernel
+def prior_crank_nicolson(state: State, move: np.ndarray, rng: Generator) -> None:
+    """Turn each level's effects towards a fresh draw from their prior.
+
+    A level with no events, or with rows that the noise can ignore, has its prior's tail on some
+    side. No stand-in has such a tail, so the other moves seldom enter it, or leave it.
+
+    1. Whiten u = U' z, and turn z by a random angle.
+    2. Express the change of u in standard form.
+    3. Accept by the likelihood: the posterior's ratio, less the prior's.
+    """
+    effects = state.effects
+    u = effects.values[state.system.term]
+    levels = len(state.system.level_kind)
+    condition(state, state.now)
+    root = covariance_root(state.now.scales, state.system.term, state.work.root)
+    q = len(root)
+    z = state.work.one_level
+    allowance = clear(effects.by_effect[0])
+    change = clear(effects.by_effect[1])
+    new = effects.by_effect[2]
+
+    angle = QUARTER_TURN * sqrt(rng.random())  # 1
+    for level in range(levels):
+        for k in range(q):
+            z[k] = u[level * q + k]
+        solve_forward(root, z)
+        for k in range(q):
+            turned = cos(angle) * z[k] + sin(angle) * rng.standard_normal()
+            allowance[level] += 0.5 * (turned * turned - z[k] * z[k])
+            for j in range(k, q):
+                change[level * q + j] += root[k, j] * (turned - z[k])
+
+    copy(effects.standard, new)  # 2
+    add_by_level(state, effects.inverse_root, False, change, new)
+
+    add_normal_ratios(state, new, allowance)  # 3
     decide_by_level(state, move, new, allowance, rng)

@@ -27,13 +27,13 @@ from shrinkage.sampling.collapsed.scales import (
     set_variances,
 )
 from shrinkage.sampling.collapsed.stand_in import (
+    add_normal_ratios,
     attempt,
     decide_by_level,
     evaluate,
     keep,
     keep_rows,
     log_stand_in,
-    normal_ratios,
     predict_trial,
 )
 from shrinkage.sampling.collapsed.state import (
@@ -118,8 +118,8 @@ def level_leap(state: State, move: np.ndarray, rng: Generator) -> None:
     new = effects.by_effect[2]
     for i in range(len(kinds) * q):
         new[i] = effects.standard[i] + lengths[i // q] * line[i]
-    allowance = effects.by_effect[0]
-    normal_ratios(state, new, allowance)
+    allowance = clear(effects.by_effect[0])
+    add_normal_ratios(state, new, allowance)
     decide_by_level(state, move, new, allowance, rng)
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 import numpy as np
 
 from shrinkage.cores import one_blas_thread
+from shrinkage.design.advice import refuse_noiseless
 from shrinkage.model.group_spreads import group_spreads
 from shrinkage.model.specification import Draws, Specification
 from shrinkage.sampling.collapsed import chain
@@ -74,15 +75,22 @@ class CollapsedSampler:
         scouts = send_scouts(self.problem, self.timetable, self.rng)
         for _ in range(MOST_DOUBLINGS + 1):
             record = self._rehearse(self.chains + scouts, rounds, packed=bool(scouts))
-            if scouts and not all_agree(self.problem, record.packed):
-                if self._regroup(scouts):
-                    break
-            elif self._settled(record):
+            divided = scouts and not all_agree(self.problem, record.packed)
+            if not divided and self._settled(record):
+                break
+            self._refuse_if_noiseless(record)
+            if divided and self._regroup(scouts):
                 break
             scouts = []
             total = self.chains[0].iterations
             rounds = [total] if exact else [total // 4, total // 4, total // 2]
         self._end_tuning()
+
+    def _refuse_if_noiseless(self, record: Record) -> None:
+        """Give up on unsettled chains that sink to an exact fit, where no stand-in can follow."""
+        if not self.problem.exact:
+            own = Record(*(each[: len(self.chains)] for each in record))
+            refuse_noiseless(self.spec.design, self._named(own))
 
     def _end_tuning(self) -> None:
         for each in self.chains:
@@ -93,6 +101,7 @@ class CollapsedSampler:
         matching, survey = SURVEY_ROUNDS
         survey = np.clip(MOST_SURVEYED // self._packed_size(), TUNING_ROUND, survey)
         record = self._rehearse(self.chains + scouts, [matching, survey], packed=True)
+        self._refuse_if_noiseless(record)
         self.chains = regroup(self.chains, scouts, record.packed)
         if not len(self.chains[0].modes.centres):
             return False

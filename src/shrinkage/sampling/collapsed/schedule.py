@@ -33,6 +33,7 @@ CAREFUL_EVERY = 8  # [saheart, roaches]
 CAREFUL_EVERY_IF_LONG = 32  # [a million yes/no rows, in `benchmarks/timings.py`]
 LONG_TABLE = 1e6  # cells
 MANY_EFFECTS = 6  # in one group term [random slopes, in `benchmarks/tail.py`]
+MANY_ENTRIES = 1000  # of all levels' covariances [VerbAgg, in `benchmarks/sweep.py`]
 LEAST_LIGHT_SIDE = 30  # smaller factorisations cost too little to spare [Body Fat, Lasso]
 # The side of a factorisation for each conditional pass between collapsed ones. Spending about as
 # long on each kind loses at most half, whichever of them the data need.
@@ -67,6 +68,7 @@ LIGHT = ("global", "slab", "sigma") * 2 + ("interweaving",)
 ESSENTIAL = (
     "transition",
     "levels",
+    "tails",
     *("sigma", "shape") * 2,
     "singletons",
     "few rows",
@@ -120,7 +122,7 @@ REGIMES = {
         "Any other family",
         collapsed=("swaps", "swaps", "sweep", "twins", "noncentring", "global", "slab", "groups"),
         essential=ESSENTIAL,
-        careful=CAREFUL,
+        careful=("columns", *CAREFUL),  # [Caravan, in `benchmarks/sweep.py`]
     ),
     "stand-in, long": Regime(  # [default; cbpp]
         "The same with so few columns that the rows cost more than a factorisation",
@@ -205,7 +207,7 @@ def steps(problem: Problem, term: int) -> dict[str, Moves]:
         return [(kind, target)] * times if wanted else []
 
     sigma = walks(NOISE)
-    many = grouping.width >= MANY_EFFECTS
+    many = _has_many_effects(problem, term)
     variances = [problem.position(term, k, k) for k in range(grouping.width)]
     covariance = walks(*block)
     if grouping.width > 2:  # [growth curves]
@@ -249,6 +251,7 @@ def steps(problem: Problem, term: int) -> dict[str, Moves]:
         "four swaps": when(choice, Move.INFORMED_SWAP, times=min(swaps, 4)),
         "transition": [(Move.SURROGATE_TRANSITION, 0)],
         "levels": when(grouping.levels, Move.CRANK_NICOLSON),
+        "tails": when(grouping.levels, Move.PRIOR_CRANK_NICOLSON),
         "columns": when(problem.has_local, Move.SURROGATE_BY_COLUMN),
         "hamiltonian": [(Move.SPLIT_HAMILTONIAN, 0)],
         "few rows": [*walks(NOISE, SHAPE), (Move.SPLIT_HAMILTONIAN, 0)] if few_rows else [],
@@ -257,6 +260,13 @@ def steps(problem: Problem, term: int) -> dict[str, Moves]:
         "one-sided": one_sided if term == 0 else [],
         "joint": joint if term == 0 else [],
     }
+
+
+def _has_many_effects(problem: Problem, term: int) -> bool:
+    """Tell whether integrating all of a term's effects out, at each step, would cost too much."""
+    _, _, levels, width = problem.groupings[term]
+    unlike_levels = 0 if problem.exact else levels  # a stand-in weighs no two alike
+    return width >= MANY_EFFECTS or (width > 2 and unlike_levels * width**2 > MANY_ENTRIES)
 
 
 def _effectwise(problem: Problem, term: int) -> Moves:

@@ -144,7 +144,7 @@ def regroup(
     """
     modes = _modes(chains, scouts, packed)
     main = modes[0]
-    modes = [mode for mode in modes if mode.log_mass > main.log_mass - NEGLIGIBLE]
+    modes[1:] = [mode for mode in modes[1:] if mode.log_mass > main.log_mass - NEGLIGIBLE]
     warps = ONE_MODE
     if main.root is None:
         modes = [main]
@@ -189,7 +189,7 @@ def _mode(chains: list[MarkovChain], packed: np.ndarray) -> Mode:
     count, dimension = draws.shape
     centre = draws.mean(axis=0)
     sd = draws.std(axis=0) + 1e-100
-    height = packed[..., -1].mean()
+    height = np.nan_to_num(packed[..., -1].mean(), nan=-np.inf)
     if dimension > MOST_WARPED:
         return Mode(chains, centre, root=None, log_mass=height + np.log(sd).sum())
     standard = (draws - centre) / sd

@@ -34,11 +34,13 @@ from shrinkage.sampling.collapsed.state import (
     TRIAL,
     Point,
     State,
+    is_learned,
 )
 from shrinkage.sampling.collapsed.system import regress
 
 type Pointer = Any  # to numbers, in compiled code
 
+MOST_CHANGE = 1e10
 COUNT = types.CPointer(types.int32)
 FLOATS = types.CPointer(types.float64)
 _inlined = cache(register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"}))
@@ -129,8 +131,13 @@ def log_stand_in(state: State, point: Point, which: int) -> float:
 
 @kernel
 def excess_change(state: State, point: Point) -> float:
-    """Evaluate the trial's eta; give the change in the total excess."""
-    return evaluate(state, point, TRIAL) - state.fitted.total[NOW]
+    """Evaluate the trial's eta; give the change in the total excess.
+
+    Where sigma is learned, a huge change can only be the stand-in's, and cancels against the rest
+    of the ratio. What is left would be rounding error, so such a step is refused, either way.
+    """
+    change = evaluate(state, point, TRIAL) - state.fitted.total[NOW]
+    return -inf if is_learned(state, NOISE) and abs(change) > MOST_CHANGE else change
 
 
 @kernel
@@ -164,12 +171,11 @@ def keep(state: State) -> None:
 
 
 @kernel
-def normal_ratios(state: State, new: np.ndarray, out: np.ndarray) -> None:
-    """Set each level's log ratio of standard normal densities: at ``new``, to that now."""
+def add_normal_ratios(state: State, new: np.ndarray, out: np.ndarray) -> None:
+    """Add each level's log ratio of standard normal densities: at ``new``, to that now."""
     old = state.effects.standard
     q = len(state.work.root)
     for level in range(len(state.system.level_kind)):
-        out[level] = 0.0
         for i in range(level * q, (level + 1) * q):
             out[level] += 0.5 * (old[i] - new[i]) * (old[i] + new[i])
 

@@ -67,6 +67,7 @@ class Move(IntEnum):
     WHITENED_WALK = 20
     EFFECTWISE_WALK = 21
     EFFECTWISE_WHITENED_WALK = 22
+    PRIOR_CRANK_NICOLSON = 23
 
 
 class Schedule(NamedTuple):

@@ -1,5 +1,7 @@
 """The ``shrinkage`` command. Imports wait until needed, so that help and refusals are quick."""
 
+import atexit
+import gc
 import logging
 import re
 import signal
@@ -73,6 +75,9 @@ def _flag(name: str) -> str:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command; give its exit code."""
+    if arguments is None:
+        gc.set_threshold(sources.OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)  # which spares the last search
     try:
         with _interruptible(owns_process=arguments is None):
             return _invoke(arguments)

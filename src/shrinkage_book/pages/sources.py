@@ -21,6 +21,8 @@ NOTEBOOK_VARIABLE, OUTPUT_VARIABLE = "SHRINKAGE_NOTEBOOK", "SHRINKAGE_OUT"
 TABLE_FILE, RESULTS_FILE = "table.pickle", "results.json"
 HELD_OUT_FILE, SUBMODEL_FILE = "held_out.csv", "submodel.nc"
 PROGRESS_MARK = "[progress] "
+# Imports make a million lasting objects, which Python would search for garbage over and over.
+OBJECTS_PER_COLLECTION = 200_000
 
 
 def output_folder() -> Path | None:

@@ -18,6 +18,11 @@ from shrinkage_book.pages import parameters, sources
 from shrinkage_book.runner import fingerprints
 from shrinkage_book.runner.progress import CellProgress
 
+KERNEL_ARGUMENTS = (
+    "--Application.log_level=CRITICAL",
+    f"--IPKernelApp.code_to_run=__import__('gc').set_threshold({sources.OBJECTS_PER_COLLECTION})",
+)
+
 logging.getLogger("papermill").addHandler(logging.NullHandler())
 
 
@@ -65,6 +70,7 @@ def execute(
         sources.NOTEBOOK_VARIABLE: str(path.resolve()),
         sources.OUTPUT_VARIABLE: str(out or ""),
     }
+    is_own_report = path.parent == sources.REPORT.parent
     running: list[NotebookNode] = []
 
     class OwnKernel(AsyncKernelManager):
@@ -93,7 +99,9 @@ def execute(
                 progress_bar=False,
                 stderr_file=progress,
                 kernel_manager_class=OwnKernel,
-                extra_arguments=["--Application.log_level=CRITICAL"],
+                extra_arguments=list(KERNEL_ARGUMENTS),
+                # A user's own cells may leave files open. A report's do not, and need no goodbye.
+                shutdown_kernel="immediate" if is_own_report else "graceful",
                 on_cell_execute=lambda cell, **_: running.append(cell),
                 on_cell_executed=lambda cell, **_: progress.tick(int(not injected(cell))),
             )

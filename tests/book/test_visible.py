@@ -6,6 +6,7 @@ import warnings
 import pymc as pm
 import pytensor
 import pytest
+from marks import long_but
 
 import shrinkage as sk
 from shrinkage import diagnostics
@@ -15,7 +16,7 @@ from shrinkage_book.runner import execution
 HIDING_TAGS = {"hide-input", "remove-input", "hide-cell", "remove-cell"}
 INTERNAL_ATTRIBUTES = {"spec", "flat"}
 
-pytestmark = pytest.mark.parametrize("path", sources.chapters().values(), ids=lambda p: p.stem)
+CHAPTERS = sources.chapters().values()
 
 
 def imported(node):
@@ -44,6 +45,7 @@ def in_view(path):
     return [parameters.source, *(f"{k} = {v!r}" for k, v in quick.items()), *public, *visible]
 
 
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
 def test_visible_cells_use_public_names(path):
     for node in ast.walk(ast.parse("\n".join(in_view(path)))):
         assert not any(map(internal, imported(node))), ast.unparse(node)
@@ -72,6 +74,7 @@ def brief_sampling(monkeypatch):
 
 
 @pytest.mark.usefixtures("brief_sampling")
+@pytest.mark.parametrize("path", long_but([0], CHAPTERS, pytest.mark.pages), ids=lambda p: p.stem)
 def test_visible_cells_run_on_their_own(path):
     namespace = {}
     with warnings.catch_warnings(action="ignore"):  # such short runs fail their checks

@@ -27,6 +27,7 @@ PRIORS = [
     sk.RegularizedHorseshoe(1, 1.5, 5),
     sk.R2D2(0.4, 3, 0.4),
 ]
+SHARES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 SIZES = {"binomial": "trials", "poisson": "exposure", "negative_binomial": "exposure"}
 FAMILIES = ["student_t", "bernoulli", *SIZES, "gamma"]
 DISPERSED = ["negative_binomial", "gamma"]
@@ -142,13 +143,17 @@ def assert_agreement(drawn, values, weight, least_ess=1000):
     assert 1 / (weight @ weight) > 300, "too few effective draws would let anything pass"
     for name, expected in values.items():
         order = np.argsort(expected)
-        for share in (0.05, 0.25, 0.5, 0.75, 0.95):
-            quantile = expected[order[np.searchsorted(np.cumsum(weight[order]), share)]]
-            below = drawn[name] < quantile
-            ess = mixing({name: below.reshape(4, -1)})["ess_bulk"].item()
-            assert ess > least_ess, f"{name} hardly moves, and would pass on its wide errors"
-            variance = share * (1 - share) / ess + weight**2 @ ((expected < quantile) - share) ** 2
-            assert abs(below.mean() - share) < 4.5 * np.sqrt(variance), (name, share)
+        places = np.searchsorted(np.cumsum(weight[order]), SHARES)
+        quantiles = expected[order[places]]
+        below = drawn[name][:, None] < quantiles
+        ess = mixing({name: below.reshape(4, -1, len(SHARES))})["ess_bulk"].to_numpy()
+        assert ess.min() > least_ess, f"{name} hardly moves, and would pass on its wide errors"
+        of_weights = [
+            weight**2 @ ((expected < quantile) - share) ** 2
+            for quantile, share in zip(quantiles, SHARES, strict=True)
+        ]
+        error = np.sqrt(SHARES * (1 - SHARES) / ess + of_weights)
+        assert np.all(abs(below.mean(axis=0) - SHARES) < 4.5 * error), name
 
 
 def calibration_p_value(spec, replicates, draws=200, thin=5):

@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from marks import long_but
 
 import shrinkage as sk
 
 PRIORS = [sk.Normal(), sk.Ridge(), sk.Lasso(), sk.Horseshoe(), sk.RegularizedHorseshoe(), sk.R2D2()]
 pytestmark = [
-    pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: type(prior).__name__),
+    pytest.mark.parametrize(
+        "prior", long_but([0, 2, 4], PRIORS), ids=lambda prior: type(prior).__name__
+    ),
     pytest.mark.filterwarnings("ignore:The response is nearly reproduced"),
     pytest.mark.filterwarnings("ignore:The data cannot settle", "ignore:Every group of"),
 ]

@@ -86,6 +86,14 @@ def test_two_clusters_of_like_size_are_mixed():
     assert_share(fit(pd.DataFrame({"y": y}), "y ~ 1").draws["intercept"] < 75, expected)
 
 
+def test_no_warp_lands_where_rounding_error_decides():
+    y = clusters(15, 15, 0)
+    y[15:] = 150 + 1.05 * y[:15]
+    for seed in range(12):
+        found = fit(pd.DataFrame({"y": y}), "y ~ 1", seed, draws=200, check=False)
+        assert found.flat["sigma"].min() > 0.01
+
+
 def test_a_line_is_not_held_by_a_far_cluster():
     """Least squares, and any reweighting of it, passes through the cluster."""
     rng = np.random.default_rng(2)

@@ -9,6 +9,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from marks import long_but
 from oracles import (
     PRIORS,
     LightTailed,
@@ -97,6 +98,8 @@ CASES = [
     ("heavy", "essential", Move.LEVEL_LEAP, 1),
     ("heavy", "joint", Move.MODE_WARP, 0),
 ]
+KINDS = [kind for _, _, kind, _ in CASES]
+FIRST_OF_EACH_KIND = {KINDS.index(kind) for kind in KINDS}
 
 
 @cache
@@ -106,12 +109,12 @@ def model_and_truth(name):
 
 
 def test_every_kind_of_move_has_a_case():
-    assert {kind for _, _, kind, _ in CASES} == set(Move) - {Move.NONE}
+    assert set(KINDS) == set(Move) - {Move.NONE}
 
 
 @pytest.mark.parametrize(
     ("model", "stage", "kind", "target"),
-    CASES,
+    long_but(FIRST_OF_EACH_KIND, CASES),
     ids=[f"{model}-{stage}-{kind.name.lower()}-{target}" for model, stage, kind, target in CASES],
 )
 def test_move(model, stage, kind, target, monkeypatch):
@@ -144,7 +147,7 @@ def test_move(model, stage, kind, target, monkeypatch):
     assert_agreement(quantities(spec, flatten(draws)), *truth, least_ess=500)
 
 
-@pytest.mark.parametrize("model", ["curves", "blocks", "binomial"])
+@pytest.mark.parametrize("model", long_but([2], ["curves", "blocks", "binomial"]))
 def test_move_one_effect_at_a_time(model, monkeypatch):
     monkeypatch.setattr(schedule, "MANY_EFFECTS", 2)
     spec, truth = model_and_truth(model)
@@ -153,7 +156,7 @@ def test_move_one_effect_at_a_time(model, monkeypatch):
     assert_agreement(quantities(spec, flatten(draws)), *truth, least_ess=500)
 
 
-@pytest.mark.parametrize("model", ["wide", "square", "wide, grouped"])
+@pytest.mark.parametrize("model", long_but([1], ["wide", "square", "wide, grouped"]))
 def test_move_a_few_columns_at_a_time(model, monkeypatch):
     def choose(problem, term):
         walks = [(WALK, i) for i in (NOISE, GLOBAL, SLAB, EFFECTS) if problem.learned[i]]

@@ -260,7 +260,8 @@ def test_fault_is_noticed(name, tmp_path):
     shutil.copytree(LIBRARY, tmp_path / "shrinkage")
     path = tmp_path / f"shrinkage/{file}.py"
     path.write_text(path.read_text("utf-8").replace(right, wrong), "utf-8")
-    command = ["-m", "pytest", "-x", "-q", "--tb=line", Path(__file__).parent, "-k", tests]
+    command = ["-m", "pytest", "-x", "-q", "--tb=line", Path(__file__).parent]
+    command += ["-m", "not mutants", "-k", tests]
     result = subprocess.run(
         [sys.executable, *command],
         env=os.environ | {"PYTHONPATH": str(tmp_path)},

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from marks import long_but
 from oracles import (
     DISPERSED,
     FAMILIES,
@@ -31,17 +32,10 @@ SLAB_ALONE = AnyMixture(5)
 every_prior = pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: type(prior).__name__)
 
 
-def long_but(quick, cases):
-    """Mark the cases long, but for those at the ``quick`` positions."""
-    rows = [case if isinstance(case, tuple) else (case,) for case in cases]
-    marks = [() if number in quick else pytest.mark.long for number in range(len(rows))]
-    return [pytest.param(*row, marks=mark) for row, mark in zip(rows, marks, strict=True)]
-
-
 @pytest.mark.parametrize("prior", long_but([4], PRIORS), ids=lambda prior: type(prior).__name__)
-@pytest.mark.parametrize("shape", [(14, 4), (7, 16)], ids=["narrow", "wide"])
-def test_calibration(prior, shape):
-    spec = specification(prior, shape, "+ f + (1|g)", exempt=["x2"])
+@pytest.mark.parametrize(("rows", "columns"), long_but([0], [(14, 4), (7, 16)]))
+def test_calibration(prior, rows, columns):
+    spec = specification(prior, (rows, columns), "+ f + (1|g)", exempt=["x2"])
     assert calibration_p_value(spec, 300) > 0.001
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from marks import long_but
 from simulation import grouped_table
 from sklearn.datasets import load_breast_cancer
 
@@ -81,7 +82,9 @@ def test_collapsed_sampler_matches(name):
 
 
 @pytest.mark.filterwarnings("ignore:NUTS diverged")
-@pytest.mark.parametrize("name", ["eight_schools", "body_fat_40_horseshoe", "sleepstudy"])
+@pytest.mark.parametrize(
+    "name", long_but([0], ["eight_schools", "body_fat_40_horseshoe", "sleepstudy"])
+)
 def test_nuts_matches(name):
     check(name, TABLES[name](), method="nuts")
 

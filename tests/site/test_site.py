@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from urllib.request import url2pathname
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from marks import long_but
 from playwright.sync_api import expect
 
 from shrinkage_book import cli
@@ -22,6 +24,7 @@ from shrinkage_book.pages import sources
 from shrinkage_book.runner import examples, execution
 
 PAGES = [page.name for page in sources.pages()]
+SAMPLE = [PAGES.index(name) for name in ("index", "horseshoe", "priors")]
 PROSE = "all => all.map(p => p.innerHTML.replace(/<code.*?<.code>|<[^>]*>/gs, '')).join(' ')"
 # What sticks out of a box that clips it, unless that box says that it scrolls.
 CUT_OFF = """all => all.filter(each => {
@@ -44,6 +47,11 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     (wheel,) = WheelBuilder(str(sources.ROOT)).build(directory=str(folder), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(folder)
+    # The same source has the same machine code, which takes a minute to compile.
+    for cached in sources.LIBRARY.rglob("*.nb[ci]"):
+        copy = folder / cached.relative_to(sources.LIBRARY.parent)
+        copy.parent.mkdir(exist_ok=True)
+        shutil.copyfile(cached, copy)
     return folder
 
 
@@ -71,7 +79,7 @@ def served(site):
         server.shutdown()
 
 
-@pytest.fixture(params=["from disk", "from a server"])
+@pytest.fixture(params=long_but([0], ["from disk", "from a server"], pytest.mark.pages))
 def root(request, site):
     return site.as_uri() if request.param == "from disk" else request.getfixturevalue("served")
 
@@ -138,7 +146,7 @@ def check_paper(page):
     assert page.eval_on_selector_all("article :is(table, mjx-math, img)", OFF_PAPER) == []
 
 
-@pytest.mark.parametrize("name", PAGES)
+@pytest.mark.parametrize("name", long_but(SAMPLE, PAGES, pytest.mark.pages))
 def test_page_is_whole_on_a_phone_a_desk_and_paper(visit, name):
     page = unfold(visit(name))
     assert page.locator("mjx-container[tabindex], [aria-label^='Toggle hidden']").count() == 0

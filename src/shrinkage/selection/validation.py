@@ -98,8 +98,7 @@ class RefitOptions(NamedTuple):
         require_count("draws", draws, 10)
         require_count("seed", seed, 0)
         require_count("threads", threads, 1)
-        if not isinstance(prob, float | np.floating) or not 0 < prob < 1:
-            raise InputError(f"prob must be between 0 and 1, not {prob!r}.")
+        summaries.require_share(prob)
         return cls(draws, seed, threads, prob)
 
 

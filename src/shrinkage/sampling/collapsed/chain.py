@@ -313,6 +313,7 @@ def _fitted(stand_in: StandIn, at: Whereabouts) -> Fitted:
     return Fitted(
         by_row=by_row,
         total=np.zeros(2),
+        likelihood=np.zeros(1),
         trial_effects=np.zeros(_effect_count(stand_in.systems)),
         others=rows.offset.copy(),
         normaliser=np.full(3, np.nan),

@@ -22,7 +22,7 @@ from shrinkage.sampling.collapsed.linear import (
     dot,
     solve_forward,
 )
-from shrinkage.sampling.collapsed.modes import cluster_leap, level_leap, log_posterior
+from shrinkage.sampling.collapsed.modes import cluster_leap, level_leap, log_whole_prior
 from shrinkage.sampling.collapsed.passes import collapsed_pass
 from shrinkage.sampling.collapsed.scales import (
     QUARTER_TURN,
@@ -39,7 +39,6 @@ from shrinkage.sampling.collapsed.stand_in import (
     add_normal_ratios,
     attempt,
     decide_by_level,
-    evaluate,
     excess_change,
     keep,
     keep_rows,
@@ -289,8 +288,9 @@ def column_dilation(state: State, move: np.ndarray, rng: Generator) -> None:
     new = state.fitted.by_row[TRIAL, ETA]
     for i in range(len(old)):
         new[i] = old[i] + change * (column[i] - usual)
-    evaluate(state, trial, TRIAL)
-    ratio = log_posterior(state, trial, TRIAL) - log_posterior(state, now, NOW)
+    ratio = log_whole_prior(state, trial) - log_whole_prior(state, now)
+    ratio += log_stand_in(state, trial, TRIAL) - log_stand_in(state, now, NOW)
+    ratio += excess_change(state, trial)
     if decide(state, move, ratio + log_c, rng):
         assign(now, trial)
         keep_rows(state)

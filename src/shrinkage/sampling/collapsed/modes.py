@@ -30,10 +30,9 @@ from shrinkage.sampling.collapsed.stand_in import (
     add_normal_ratios,
     attempt,
     decide_by_level,
-    evaluate,
     keep,
     keep_rows,
-    log_stand_in,
+    log_likelihood,
     predict_trial,
 )
 from shrinkage.sampling.collapsed.state import (
@@ -226,9 +225,14 @@ def _transfer_one(values: np.ndarray, packed: np.ndarray, packing: bool) -> int:
 
 @kernel
 def log_posterior(state: State, point: Point, which: int) -> float:
-    """Give the log density of all that `pack` lists, once eta has been evaluated."""
-    total = state.fitted.total[which] + log_stand_in(state, point, which)
-    total += log_prior(state, point) + log_local_prior(state, point)
+    """Give the log density of all that `pack` lists, with eta now or in the trial."""
+    return log_likelihood(state, point, which) + log_whole_prior(state, point)
+
+
+@kernel
+def log_whole_prior(state: State, point: Point) -> float:
+    """Evaluate the prior of the scales, the coefficients and the effects."""
+    total = log_prior(state, point) + log_local_prior(state, point)
     for j in range(len(point.beta)):
         total -= 0.5 * (point.beta[j] ** 2 / point.variance[j] + log(point.variance[j]))
     for term in range(len(state.effects.values)):
@@ -279,7 +283,6 @@ def mode_warp(state: State, move: np.ndarray, rng: Generator) -> None:
     add_columns(rows.x, state.trial.beta, 1.0, eta)
     for term in range(len(rows.z)):
         gather(rows.z[term], rows.codes[term], state.effects.values[term], 1.0, eta)
-    evaluate(state, state.trial, TRIAL)
     if decide(state, move, ratio + log_posterior(state, state.trial, TRIAL), rng):
         assign(state.now, state.trial)
         keep_rows(state)

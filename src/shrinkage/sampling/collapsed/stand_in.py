@@ -40,7 +40,7 @@ from shrinkage.sampling.collapsed.system import regress
 
 type Pointer = Any  # to numbers, in compiled code
 
-MOST_CHANGE = 1e10
+MOST_CHANGE = 1e13
 COUNT = types.CPointer(types.int32)
 FLOATS = types.CPointer(types.float64)
 _inlined = cache(register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"}))
@@ -110,12 +110,21 @@ def evaluate(state: State, point: Point, which: int) -> float:
     eta = by_row[ETA]
     excess = by_row[EXCESS]
     half_precision = 0.5 / noise
-    total = 0.0
+    total = true = 0.0
     for i in range(n):
+        true += excess[i]
         excess[i] += half_precision * rows.weight[i] * (eta[i] - rows.pseudo[i]) ** 2
         total += excess[i]
+    state.fitted.likelihood[0] = true + memory[2]
     state.fitted.total[which] = total + memory[2] + n * log(sigma)
     return state.fitted.total[which]
+
+
+@kernel
+def log_likelihood(state: State, point: Point, which: int) -> float:
+    """Evaluate eta. Far from the stand-in, its sum with the excess would have no digits left."""
+    evaluate(state, point, which)
+    return state.fitted.likelihood[0]
 
 
 @kernel

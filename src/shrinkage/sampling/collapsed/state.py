@@ -240,6 +240,7 @@ class Fitted(NamedTuple):
 
     by_row: np.ndarray  # (2, 4, n) eta, true less stand-in log likelihood, and the family's two
     total: np.ndarray  # (2,) of that excess, with the normalisers
+    likelihood: np.ndarray  # (1,) scratch: the true log likelihood, as `evaluate` last found it
     trial_effects: np.ndarray  # (G q,) the current term's, in the trial; scratch of `effectwise`
     others: np.ndarray  # (n,) eta from the offset and the other group terms
     normaliser: np.ndarray  # (3,) sigma^2, the shape, and the normaliser that was computed for them

@@ -6,7 +6,7 @@ PYENV_BINS := $(wildcard $(PYENV_ROOT)/versions/3.1[2-4]*/bin)
 export PATH := $(PATH):$(CURDIR)/.tools/bin:$(subst $() $(),:,$(strip $(PYENV_BINS) /usr/bin))
 RUN := .venv/bin
 
-.PHONY: book test fresh install benchmark intervals pages long mutants lowest newest uv
+.PHONY: book test fresh install benchmark intervals thorough long mutants lowest newest uv
 
 book: install
 	$(RUN)/shrinkage build
@@ -36,8 +36,8 @@ intervals: install
 	$(RUN)/python benchmarks/intervals.py
 	$(RUN)/python benchmarks/gaps.py
 
-pages: install
-	$(RUN)/pytest -n 2 --dist loadfile -m pages
+thorough: install
+	$(RUN)/pytest -n 2 --dist loadfile -m thorough
 
 long: install
 	$(RUN)/pytest -n 2 -m long

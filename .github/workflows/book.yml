@@ -19,7 +19,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: make test
-      - run: make pages
+      - run: make thorough
       - run: make fresh
       - run: make book
       - uses: actions/upload-pages-artifact@v5

@@ -6,6 +6,7 @@ import sys
 
 import nbformat
 import pytest
+from marks import thorough_but
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from shrinkage_book.pages import sources
@@ -96,15 +97,18 @@ def test_no_failure_touches_the_last_good_site(cli, write, contents, tmp_path):
 
 @pytest.mark.parametrize(
     ("code", "stale"),
-    [
-        ("sk.fit", {"families.py"}),
-        ("sk.select", {"families.py", "selection/paths.py"}),
-        ("def later():\n    from shrinkage.toolkit import rmse", {"families.py"}),
-        ("import shrinkage.reading.text\nshrinkage.fit", {"families.py", "reading/cells.py"}),
-        ("getattr(sk, name)", {"families.py", "selection/paths.py", "reading/cells.py"}),
-        ("%time sk.fit", {"families.py", "selection/paths.py", "reading/cells.py"}),
-        ("if TYPE_CHECKING:\n    from shrinkage import Selection", set()),
-    ],
+    thorough_but(
+        [0, 6],
+        [
+            ("sk.fit", {"families.py"}),
+            ("sk.select", {"families.py", "selection/paths.py"}),
+            ("def later():\n    from shrinkage.toolkit import rmse", {"families.py"}),
+            ("import shrinkage.reading.text\nshrinkage.fit", {"families.py", "reading/cells.py"}),
+            ("getattr(sk, name)", {"families.py", "selection/paths.py", "reading/cells.py"}),
+            ("%time sk.fit", {"families.py", "selection/paths.py", "reading/cells.py"}),
+            ("if TYPE_CHECKING:\n    from shrinkage import Selection", set()),
+        ],
+    ),
 )
 def test_a_chapter_goes_stale_only_with_code_that_it_uses(tmp_path, monkeypatch, code, stale):
     library = tmp_path / "shrinkage"

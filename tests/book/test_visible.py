@@ -6,7 +6,7 @@ import warnings
 import pymc as pm
 import pytensor
 import pytest
-from marks import long_but
+from marks import thorough_but
 
 import shrinkage as sk
 from shrinkage import diagnostics
@@ -74,7 +74,7 @@ def brief_sampling(monkeypatch):
 
 
 @pytest.mark.usefixtures("brief_sampling")
-@pytest.mark.parametrize("path", long_but([0], CHAPTERS, pytest.mark.pages), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", thorough_but([0], CHAPTERS), ids=lambda p: p.stem)
 def test_visible_cells_run_on_their_own(path):
     namespace = {}
     with warnings.catch_warnings(action="ignore"):  # such short runs fail their checks

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from marks import thorough_but
 from test_density import density_gaps
 
 import shrinkage as sk
@@ -138,7 +139,9 @@ def test_sharp_rows_are_neither_blurred_nor_too_sure(likelihood):
     assert np.divide(*np.mean(errors, axis=0)) < 1.2
 
 
-@pytest.mark.parametrize("likelihood", ["normal", "poisson", "negative_binomial"])
+@pytest.mark.parametrize(
+    "likelihood", thorough_but([0], ["normal", "poisson", "negative_binomial"])
+)
 def test_the_pymc_model_weighs_the_rows_too(likelihood):
     rng = np.random.default_rng(0)
     x = correlated(30, 2, rng)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from marks import thorough_but
 from scipy.special import expit
 
 import shrinkage as sk
@@ -131,12 +132,15 @@ def test_no_prior_on_the_adjusters_moves_an_estimate_from_least_squares(prior, t
 
 @pytest.mark.parametrize(
     ("rows", "columns", "groups", "likelihood"),
-    [
-        (50, 100, None, "normal"),
-        (160, 25, 40, "normal"),
-        (300, 25, None, "bernoulli"),
-        (150, 25, None, "poisson"),
-    ],
+    thorough_but(
+        [0],
+        [
+            (50, 100, None, "normal"),
+            (160, 25, 40, "normal"),
+            (300, 25, None, "bernoulli"),
+            (150, 25, None, "poisson"),
+        ],
+    ),
 )
 def test_shrunk_confounders_invent_no_effect(rows, columns, groups, likelihood):
     rng, t = np.random.default_rng(0), []
@@ -153,7 +157,9 @@ def test_shrunk_confounders_invent_no_effect(rows, columns, groups, likelihood):
     assert abs(np.mean(t)) < 3 / np.sqrt(len(t))
 
 
-@pytest.mark.parametrize("kind", ["counts", "trials", "measurements", "a group for each row"])
+@pytest.mark.parametrize(
+    "kind", thorough_but([0], ["counts", "trials", "measurements", "a group for each row"])
+)
 def test_sharper_rows_do_not_erase_a_candidate_that_varies_between_groups(kind):
     rng, table = np.random.default_rng(1), noise(96, 25)
     site = np.arange(96) if kind == "a group for each row" else np.arange(96) // 4

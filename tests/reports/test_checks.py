@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from marks import thorough_but
 from scipy.signal import lfilter
 from scipy.special import expit
 
@@ -45,7 +46,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", thorough_but([0, 3, 6], FAULTS))
 def test_a_fault_is_found_and_mended(fault, rows, rng, study):
     tag, response, given = FAULTS[fault]
     table = rows.assign(y=response(rows["dose (mg)"], rng))

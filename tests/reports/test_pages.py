@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from marks import thorough_but
 from scipy.special import expit
 from simulation import sparse_table
 
@@ -76,7 +77,7 @@ def test_the_formulas_here_call_every_documented_function():
     assert set(re.findall(r"([\w.]+)\(", tables)) <= set(re.findall(r"([\w.]+)\(", str(FORMULAS)))
 
 
-@pytest.mark.parametrize("formula", FORMULAS)
+@pytest.mark.parametrize("formula", thorough_but([0, 4, 8, 12, 16], FORMULAS))
 def test_every_form_of_formula_gets_a_report(formula, farms, page):
     text = page(farms, formula, remedies=False, draws=400)
     assert text.startswith("# ")
@@ -124,7 +125,9 @@ def test_a_spectrum_has_no_single_effects(rng, page):
     assert "higher by" not in text
 
 
-@pytest.mark.parametrize("response", ["y", "y ~ wet + .", "log(after) ~ x * wet + . + (1 | farm)"])
+@pytest.mark.parametrize(
+    "response", thorough_but([0], ["y", "y ~ wet + .", "log(after) ~ x * wet + . + (1 | farm)"])
+)
 def test_gaps_in_candidates_are_filled_and_told(response, farms, rng, page):
     names = ["x", "wet", "a", "soil", "code", "farm", "after" if "after" in response else "y"]
     table = farms[names].copy()
@@ -148,11 +151,14 @@ def test_huge_counts_are_checked(rows, rng, page):
 
 @pytest.mark.parametrize(
     ("kind", "said"),
-    [
-        ("half_student_t", "Does the prior on the spread matter?"),
-        ("body_fat", "bootstrap samples"),
-        ("horseshoe", "regularised horseshoe (slab scale 2, slab df 4)"),
-    ],
+    thorough_but(
+        [0],
+        [
+            ("half_student_t", "Does the prior on the spread matter?"),
+            ("body_fat", "bootstrap samples"),
+            ("horseshoe", "regularised horseshoe (slab scale 2, slab df 4)"),
+        ],
+    ),
 )
 def test_a_chapter_asks_its_question_of_a_users_table(kind, said, trial, page):
     brief = {"resamples": 5} if kind == "body_fat" else {}

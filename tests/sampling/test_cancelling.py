@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from marks import thorough_but
 from oracles import assert_agreement, weights
 from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
@@ -82,7 +83,7 @@ class Marginal:
 
 
 @pytest.mark.parametrize("prior", PRIORS, ids=lambda prior: type(prior).__name__)
-@pytest.mark.parametrize("kind", TABLES)
+@pytest.mark.parametrize("kind", thorough_but([0], TABLES))
 def test_two_modes_of_like_mass_are_mixed_as_by_importance_sampling(kind, prior):
     rng = np.random.default_rng(0)
     x, effect = TABLES[kind](rng)

@@ -1,23 +1,33 @@
 """The collapsed sampler and the PyMC model state the same density."""
 
+from pathlib import Path
+
 import numpy as np
 import pytensor
 import pytest
-from numba import njit
 from oracles import FAMILIES, PRIORS, sampler_for, specification
 from scipy import stats
 from scipy.special import logit
 
 import shrinkage as sk
+from shrinkage.compiling import entry_point
 from shrinkage.model.definition import build_model
 from shrinkage.model.parameters import draw_prior, free_variables
 from shrinkage.priors import Density
 from shrinkage.results.prediction import linear_predictor
-from shrinkage.sampling.collapsed import covariance, effects, native, scales, stand_in, system
+from shrinkage.sampling.collapsed import (
+    covariance,
+    effects,
+    iteration,
+    native,
+    scales,
+    stand_in,
+    system,
+)
 from shrinkage.sampling.collapsed.state import NOW
 
 
-@njit(_nrt=False)
+@entry_point(*iteration.SOURCES, Path(__file__))
 def collapsed_part(whole):
     """Give log p(scales) p(y | scales) e^excess for the first term, and standardise its effects."""
     state = native.refer(whole)

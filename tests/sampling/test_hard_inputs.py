@@ -1,14 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from marks import long_but
+from marks import thorough_but
 
 import shrinkage as sk
 
 PRIORS = [sk.Normal(), sk.Ridge(), sk.Lasso(), sk.Horseshoe(), sk.RegularizedHorseshoe(), sk.R2D2()]
 pytestmark = [
     pytest.mark.parametrize(
-        "prior", long_but([0, 2, 4], PRIORS), ids=lambda prior: type(prior).__name__
+        "prior", thorough_but([0, 2, 4], PRIORS), ids=lambda prior: type(prior).__name__
     ),
     pytest.mark.filterwarnings("ignore:The response is nearly reproduced"),
     pytest.mark.filterwarnings("ignore:The data cannot settle", "ignore:Every group of"),

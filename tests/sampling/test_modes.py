@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from marks import thorough_but
 from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import logsumexp
@@ -56,7 +57,7 @@ def clusters(first, second, gap):
 
 
 @pytest.mark.parametrize(("first", "second", "gap"), [(70, 30, 30), (30, 70, 60), (24, 16, 90)])
-@pytest.mark.parametrize("chains", [1, 4])
+@pytest.mark.parametrize("chains", thorough_but([1], [1, 4]))
 def test_the_main_mode_is_found(first, second, gap, chains):
     y = clusters(first, second, gap)
     grid, nu, mass = quadrature(y)

@@ -9,7 +9,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from marks import long_but
+from marks import thorough_but
 from oracles import (
     PRIORS,
     LightTailed,
@@ -114,7 +114,7 @@ def test_every_kind_of_move_has_a_case():
 
 @pytest.mark.parametrize(
     ("model", "stage", "kind", "target"),
-    long_but(FIRST_OF_EACH_KIND, CASES),
+    thorough_but(FIRST_OF_EACH_KIND, CASES),
     ids=[f"{model}-{stage}-{kind.name.lower()}-{target}" for model, stage, kind, target in CASES],
 )
 def test_move(model, stage, kind, target, monkeypatch):
@@ -147,7 +147,7 @@ def test_move(model, stage, kind, target, monkeypatch):
     assert_agreement(quantities(spec, flatten(draws)), *truth, least_ess=500)
 
 
-@pytest.mark.parametrize("model", long_but([2], ["curves", "blocks", "binomial"]))
+@pytest.mark.parametrize("model", thorough_but([2], ["curves", "blocks", "binomial"]))
 def test_move_one_effect_at_a_time(model, monkeypatch):
     monkeypatch.setattr(schedule, "MANY_EFFECTS", 2)
     spec, truth = model_and_truth(model)
@@ -156,7 +156,7 @@ def test_move_one_effect_at_a_time(model, monkeypatch):
     assert_agreement(quantities(spec, flatten(draws)), *truth, least_ess=500)
 
 
-@pytest.mark.parametrize("model", long_but([1], ["wide", "square", "wide, grouped"]))
+@pytest.mark.parametrize("model", thorough_but([1], ["wide", "square", "wide, grouped"]))
 def test_move_a_few_columns_at_a_time(model, monkeypatch):
     def choose(problem, term):
         walks = [(WALK, i) for i in (NOISE, GLOBAL, SLAB, EFFECTS) if problem.learned[i]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from marks import long_but
+from marks import long_but, thorough_but
 from oracles import (
     DISPERSED,
     FAMILIES,
@@ -118,7 +118,9 @@ def marginal_importance_sample(spec, count=100_000):
 @every_prior
 @pytest.mark.parametrize(
     "options",
-    [{}, {"shape": (7, 16)}, {"shape": (7, 16), "terms": "+ (1|g)", "known_sd": "se"}],
+    thorough_but(
+        [1], [{}, {"shape": (7, 16)}, {"shape": (7, 16), "terms": "+ (1|g)", "known_sd": "se"}]
+    ),
     ids=["narrow", "wide", "known"],
 )
 def test_quantiles_equal_those_of_importance_sampling(prior, options):
@@ -138,7 +140,7 @@ REGIMES = {
 MIXED = [(name, regime) for name in MIXTURES for regime in REGIMES]
 
 
-@pytest.mark.parametrize(("name", "regime"), long_but([6, 27, 139, 176, 217, 238], MIXED))
+@pytest.mark.parametrize(("name", "regime"), long_but([27, 176, 238], MIXED))
 def test_every_shape_of_mixture_in_every_regime(name, regime, monkeypatch):
     if regime == "light":
         monkeypatch.setattr(schedule, "LEAST_LIGHT_SIDE", 1)
@@ -180,7 +182,9 @@ def assert_same_means(first, second):
 @pytest.mark.parametrize(
     "prior", [sk.Normal(0.05, 0.2), sk.Ridge(), SLAB_ALONE], ids=["Normal", "Ridge", "slab"]
 )
-@pytest.mark.parametrize(("rows", "group"), [(12, None), (26, None), (60, None), (12, "g")])
+@pytest.mark.parametrize(
+    ("rows", "group"), thorough_but([0], [(12, None), (26, None), (60, None), (12, "g")])
+)
 def test_principal_components_change_nothing(prior, rows, group):
     table = pd.DataFrame(np.random.default_rng(1).normal(size=(rows, 26))).add_prefix("x")
     table["x0"] += table["x1"]
@@ -197,6 +201,7 @@ def test_principal_components_change_nothing(prior, rows, group):
     )
 
 
+@pytest.mark.thorough
 def test_wide_and_narrow_algebra_agree(monkeypatch):
     spec = specification(PRIORS[4], (30, 100), "+ (x0|g)")
     wide = sample(spec, draws=2000, seed=1, check=False).summary()

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from marks import long_but
+from marks import thorough_but
 from simulation import grouped_table
 from sklearn.datasets import load_breast_cancer
 
@@ -76,14 +76,14 @@ def check(name, table, **options):
             assert abs(float((draws < quantile).mean()) - q) < 4.5 * error, (parameter, q)
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", thorough_but([0, 2, 4, 5], TABLES))
 def test_collapsed_sampler_matches(name):
     check(name, TABLES[name](), draws=10_000)
 
 
 @pytest.mark.filterwarnings("ignore:NUTS diverged")
 @pytest.mark.parametrize(
-    "name", long_but([0], ["eight_schools", "body_fat_40_horseshoe", "sleepstudy"])
+    "name", thorough_but([0], ["eight_schools", "body_fat_40_horseshoe", "sleepstudy"])
 )
 def test_nuts_matches(name):
     check(name, TABLES[name](), method="nuts")

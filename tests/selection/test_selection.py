@@ -3,6 +3,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from marks import thorough_but
 from simulation import sparse_table
 
 import shrinkage as sk
@@ -116,7 +117,9 @@ def test_an_interaction_enters_after_its_parts(trial):
 
 @pytest.mark.parametrize(
     ("parents", "formula", "yes_or_no"),
-    [("cf", "y ~ .^2", False), ("cf", "y ~ .^2", True), ("cef", "y ~ .^3", False)],
+    thorough_but(
+        [0], [("cf", "y ~ .^2", False), ("cf", "y ~ .^2", True), ("cef", "y ~ .^3", False)]
+    ),
 )
 def test_an_interaction_is_found_without_main_effects(parents, formula, yes_or_no):
     rng = np.random.default_rng(0)
@@ -143,14 +146,17 @@ def test_columns_may_be_named_by_whole_numbers(trial):
 
 @pytest.mark.parametrize(
     ("likelihood", "size"),
-    [
-        ("student_t", {}),
-        ("bernoulli", {}),
-        ("binomial", {"trials": "n"}),
-        ("poisson", {"exposure": "n"}),
-        ("negative_binomial", {"exposure": "n"}),
-        ("gamma", {}),
-    ],
+    thorough_but(
+        [1],
+        [
+            ("student_t", {}),
+            ("bernoulli", {}),
+            ("binomial", {"trials": "n"}),
+            ("poisson", {"exposure": "n"}),
+            ("negative_binomial", {"exposure": "n"}),
+            ("gamma", {}),
+        ],
+    ),
 )
 def test_every_family_finds_its_predictors(visits, likelihood, size):
     rng, table = np.random.default_rng(1), visits(0).assign(n=4 if size else 1)

@@ -6,6 +6,7 @@ from unittest.mock import patch
 import pandas as pd
 import pytest
 from IPython.core.formatters import DisplayFormatter
+from marks import thorough_but
 from playwright.sync_api import expect
 
 import shrinkage as sk
@@ -105,15 +106,18 @@ def test_calculator_agrees_with_predict_in_both_units(page, fit):
 
 @pytest.mark.parametrize(
     ("values", "reason"),
-    [
-        ((70, 75, 19), "does not hold"),
-        ((95, -85, 18), "Weight (kg) must be above zero"),
-        ((0, 85, 18), "Abdomen (cm) must be above zero"),
-        ((37, 85, 7), "Wrist (cm) lies outside the data"),
-        ((95, 1e30, 18), "Weight (kg) lies outside the data"),
-        ((95, "", 18), "Fill in"),
-        ((95, "85 or so", 18), "Fill in"),
-    ],
+    thorough_but(
+        [0, 3],
+        [
+            ((70, 75, 19), "does not hold"),
+            ((95, -85, 18), "Weight (kg) must be above zero"),
+            ((0, 85, 18), "Abdomen (cm) must be above zero"),
+            ((37, 85, 7), "Wrist (cm) lies outside the data"),
+            ((95, 1e30, 18), "Weight (kg) lies outside the data"),
+            ((95, "", 18), "Fill in"),
+            ((95, "85 or so", 18), "Fill in"),
+        ],
+    ),
 )
 def test_calculator_gives_no_number_for_what_cannot_be(page, values, reason):
     result, caution = enter(page, *values)
@@ -150,12 +154,15 @@ def test_entries_that_only_make_sense_in_the_other_units_are_kept(page):
 
 @pytest.mark.parametrize(
     ("typed", "shown"),
-    [
-        ((38, 85, 18), "38 187.39 7.09"),  # only the first is typed yet
-        ((38, 160, 18), "38 160 7.09"),
-        ((9, 85, 18), "9 187.39 7.09"),  # on the way to 95
-        ((95, "8o", 1), "37.4 8o 1"),
-    ],
+    thorough_but(
+        [0],
+        [
+            ((38, 85, 18), "38 187.39 7.09"),  # only the first is typed yet
+            ((38, 160, 18), "38 160 7.09"),
+            ((9, 85, 18), "9 187.39 7.09"),  # on the way to 95
+            ((95, "8o", 1), "37.4 8o 1"),
+        ],
+    ),
 )
 def test_switching_units_leaves_half_typed_entries_alone(page, typed, shown):
     enter(page, *typed)
@@ -163,7 +170,9 @@ def test_switching_units_leaves_half_typed_entries_alone(page, typed, shown):
     assert entries(page) == shown.split()
 
 
-@pytest.mark.parametrize(("units", "usual"), [("metric", (95, 85, 18)), ("imperial", (37, 187, 7))])
+@pytest.mark.parametrize(
+    ("units", "usual"), thorough_but([0], [("metric", (95, 85, 18)), ("imperial", (37, 187, 7))])
+)
 def test_the_limits_that_the_calculator_states_are_in_range(page, units, usual):
     page.locator("select").select_option(units)
     for i in range(3):

@@ -16,7 +16,7 @@ from urllib.request import url2pathname
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
-from marks import long_but
+from marks import thorough_but
 from playwright.sync_api import expect
 
 from shrinkage_book import cli
@@ -79,7 +79,7 @@ def served(site):
         server.shutdown()
 
 
-@pytest.fixture(params=long_but([0], ["from disk", "from a server"], pytest.mark.pages))
+@pytest.fixture(params=thorough_but([0], ["from disk", "from a server"]))
 def root(request, site):
     return site.as_uri() if request.param == "from disk" else request.getfixturevalue("served")
 
@@ -146,7 +146,7 @@ def check_paper(page):
     assert page.eval_on_selector_all("article :is(table, mjx-math, img)", OFF_PAPER) == []
 
 
-@pytest.mark.parametrize("name", long_but(SAMPLE, PAGES, pytest.mark.pages))
+@pytest.mark.parametrize("name", thorough_but(SAMPLE, PAGES))
 def test_page_is_whole_on_a_phone_a_desk_and_paper(visit, name):
     page = unfold(visit(name))
     assert page.locator("mjx-container[tabindex], [aria-label^='Toggle hidden']").count() == 0
@@ -172,7 +172,7 @@ def test_page_is_whole_on_a_phone_a_desk_and_paper(visit, name):
     check_paper(page)
 
 
-@pytest.mark.parametrize("name", ["half_student_t", "horseshoe"])
+@pytest.mark.parametrize("name", thorough_but([1], ["half_student_t", "horseshoe"]))
 def test_sliders_answer_the_keyboard(visit, name):
     boxes = visit(name).locator(".sliders").all()
     assert boxes
@@ -313,7 +313,7 @@ def test_the_api_leads_from_a_function_to_its_result(visit):
     expect(page.locator(":target > h3")).to_contain_text("sk.Fit")
 
 
-@pytest.mark.parametrize("name", examples.SETTINGS)
+@pytest.mark.parametrize("name", thorough_but([0], examples.SETTINGS))
 def test_the_manual_links_to_example_reports(visit, name):
     page = visit("parameters")
     page.get_by_role("link", name=f"report about {name}").click()

@@ -98,7 +98,7 @@ def test_a_response_that_is_given_exactly_in_several_ways_is_refused(trial, prio
 @pytest.mark.parametrize("seed", range(3))
 def test_heavy_tailed_noise_is_refused_where_groups_leave_none(trial, seed):
     means = trial.assign(y=trial.groupby("farm")["y"].transform("mean"))
-    with pytest.raises(sk.InputError, match=r"exactly, in many rows or all, by .*groups of 'farm'"):
+    with pytest.raises(sk.InputError, match="constant within the groups of 'farm'"):
         sk.fit(means, "y ~ dose + (dose | farm)", likelihood="student_t", seed=seed)
 
 

@@ -1,6 +1,6 @@
 """Questions to ask of a design: what gives the response away, and which rows are outlying."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -47,30 +47,49 @@ def refuse_rival_explanations(design: Design) -> None:
         return
     found = dependence.rival_explanations(design.x, design.y)
     if found:
-        raise _exact_fit(design, found, "exactly, and in more than one way,")
+        raise InputError(
+            "The predictors reproduce the response exactly, and in more than one way, by "
+            f"{_names(design, found)}. {_leave_out(design)}"
+        )
 
 
 def refuse_noiseless(design: Design, draws: Mapping[str, np.ndarray]) -> None:
     """Refuse unsettled chains if any has found no noise: more draws would not settle them."""
-    if "sigma" not in draws:
-        return
+    if "sigma" in draws and np.median(draws["sigma"], axis=1).min() < NOISELESS * _spread(design):
+        raise InputError(
+            "The predictors reproduce the response exactly, in many rows or all. "
+            + why_noiseless(design, draws)
+        )
+
+
+def why_noiseless(design: Design, draws: Mapping[str, np.ndarray]) -> str:
+    """Say what gives the response in the chain with the least noise, and what to do about it."""
+    for term in design.group_terms:
+        one_of_each = np.zeros(len(term.levels))
+        one_of_each[term.codes] = design.y
+        if np.array_equal(one_of_each[term.codes], design.y):
+            return f"It is constant within the groups of {term.name!r}: fit one row for each."
+    chain = np.median(draws["sigma"], axis=1).argmin()
+    effects = np.median(draws["beta"][chain], axis=0) * design.x.std(axis=0)
+    used = np.flatnonzero(abs(effects) > LEAST_EFFECT * _spread(design)).tolist()
+    used += dependence.leaks(design.x, design.y, design.gaps)  # a group's slope may hide one
+    if used:
+        return f"It follows from {_names(design, used)}. {_leave_out(design)}"
+    return "Its values repeat too often to be measurements with this noise."
+
+
+def _spread(design: Design) -> float:
+    """Give the response's typical deviation, which outliers do not set."""
     deviations = abs(design.y - np.median(design.y))
-    spread = np.median(deviations) or deviations.mean()  # outliers must not set it
-    noise = np.median(draws["sigma"], axis=1)
-    if noise.min() < NOISELESS * spread:
-        effects = np.median(draws["beta"][noise.argmin()], axis=0) * design.x.std(axis=0)
-        used = np.flatnonzero(abs(effects) > LEAST_EFFECT * spread).tolist()
-        used += dependence.leaks(design.x, design.y, design.gaps)  # a group's slope may hide one
-        groupings = [f"the groups of {term.name!r}" for term in design.group_terms]
-        raise _exact_fit(design, used, "exactly, in many rows or all,", groupings)
+    return float(np.median(deviations) or deviations.mean())
 
 
-def _exact_fit(
-    design: Design, columns: list[int], how: str, groupings: Sequence[str] = ()
-) -> InputError:
-    names = [repr(design.predictors[term]) for term in np.unique(design.owners[columns])]
-    means = some(dict.fromkeys([*names, *groupings])) or "one repeated value"
-    return InputError(
-        f"The predictors reproduce the response {how} by {means}. Leave out the columns that "
-        f"{design.response!r} was computed from, or that were computed from it."
+def _names(design: Design, columns: list[int]) -> str:
+    return some(repr(design.predictors[term]) for term in np.unique(design.owners[columns]))
+
+
+def _leave_out(design: Design) -> str:
+    return (
+        f"Leave out the columns that {design.response!r} was computed from, or that were computed "
+        "from it."
     )

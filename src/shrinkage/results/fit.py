@@ -151,7 +151,7 @@ class Fit:
         if "sigma" in self.draws and self.draws["sigma"].mean() < 10 * self.spec.noise_floor:
             found = (
                 "The predictors reproduce the response: sigma measures only rounding error. "
-                "Leave out any column that it was computed from, or that was computed from it."
+                + advice.why_noiseless(self.design, self.draws)
             )
         return [found] if found else []
 

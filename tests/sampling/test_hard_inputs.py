@@ -50,7 +50,7 @@ def test_noiseless_response_is_recovered(prior, twin):
     frame = table(noise=0)
     if twin:
         frame["x_twin"] = frame["x2"]
-    with pytest.warns(sk.FitWarning, match="rounding error. It follows from 'x0', 'x1'. Leave"):
+    with pytest.warns(sk.FitWarning, match="rounding error. It follows from 'x0', 'x1'"):
         found = means(frame, prior)
     np.testing.assert_allclose(found[["intercept", "beta[x0]", "beta[x1]"]], [1, 2, -1], atol=1e-5)
     assert found["sigma"] < 1e-4

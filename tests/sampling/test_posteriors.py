@@ -148,7 +148,7 @@ def test_every_shape_of_mixture_in_every_regime(name, regime, monkeypatch):
     if "likelihood" not in options:
         options = options | {"sigma_prior": sk.InverseGammaVariance(3, 4)}
     spec = specification(AnyMixture(list(MIXTURES).index(name) + 1), **options)
-    draws = 10_000 if regime == "wide stand-in" else 3000  # its global scale moves slowly
+    draws = 40_000 if regime == "wide stand-in" else 3000  # its global scale moves slowly
     weighed = 1_000_000 if regime == "light" else 150_000  # a small sigma is rare in the prior
     flat = sample(spec, draws=draws, seed=1, check=False, progress=False).flat
     assert_agreement(quantities(spec, flat), *importance_sample(spec, weighed), least_ess=500)

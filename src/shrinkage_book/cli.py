@@ -245,9 +245,9 @@ def build(
 
 
 def _run(chapter: str, given: dict[str, Any], out: Path) -> None:
-    from shrinkage_book.runner.request import check
+    from shrinkage_book.runner.request import resolve
 
-    request = check(chapter, given)
+    request = resolve(chapter, given)
     from shrinkage_book.runner import running
 
     results = running.run(request, out)["results"] or {}

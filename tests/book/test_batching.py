@@ -8,7 +8,7 @@ import shrinkage as sk
 from shrinkage_book.pages import sources
 from shrinkage_book.runner import running
 from shrinkage_book.runner.plan import read_plan
-from shrinkage_book.runner.request import check
+from shrinkage_book.runner.request import resolve, with_table
 
 PLAN = """
 runs:
@@ -49,8 +49,8 @@ def test_carries_on_past_a_failure_and_resumes_after_a_kill(cli, plan, notebook,
 
 def test_a_changed_table_makes_a_run_stale(plan):
     def fingerprint():
-        request = check("report", {"data": "trial.csv", "response": "y"}, plan.parent)
-        return running._record(request)["fingerprint"]
+        request = resolve("report", {"data": "trial.csv", "response": "y"}, plan.parent)
+        return running._record(with_table(request))["fingerprint"]
 
     before = fingerprint()
     assert fingerprint() == before
@@ -72,7 +72,8 @@ def test_on_a_dask_cluster(cli, plan, notebook, tmp_path):
 def test_the_example_is_valid():
     example = sources.ROOT / "examples/runs.yml"
     requests = [
-        check(each.pop("chapter"), each, example.parent) for each in read_plan(example).values()
+        with_table(resolve(each.pop("chapter"), each, example.parent))
+        for each in read_plan(example).values()
     ]
     assert [each.values["likelihood"] for each in requests] == [None, None, "normal", "student_t"]
 

@@ -60,8 +60,8 @@ def test_refusals_come_before_any_kernel(cli, options, words, message, monkeypat
 
 
 def test_a_failed_run_leaves_earlier_results(cli, options, contents, monkeypatch, tmp_path):
-    def fail(path, values, name, folder, out):
-        (out / "summary.csv").write_text("half")
+    def fail(kernel, values, name):
+        (kernel.out / "summary.csv").write_text("half")
         raise ChapterError("stopped")
 
     (tmp_path / "results").mkdir()

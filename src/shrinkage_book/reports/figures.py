@@ -10,6 +10,7 @@ from html import escape
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from IPython.display import display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -23,7 +24,8 @@ from shrinkage_book.pages.phone import fit_phone
 
 FONT = "DejaVu Sans"
 STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "shrinkage", "pdf.fonttype": 42}
-DPI = 300  # of clouds of points, which are kept as pixels
+MOST_DRAWN_POINTS = 500  # a larger cloud is kept as pixels, which is slower but makes a small file
+DPI = 300  # of those
 
 
 def show(figure: Figure, name: str, alt: str, caption: str) -> None:
@@ -31,6 +33,8 @@ def show(figure: Figure, name: str, alt: str, caption: str) -> None:
     plt.close(figure)
     FigureCanvasAgg(figure)  # on which the phone's layout is measured
     drawable = _choose_fonts(figure)
+    for line in (line for ax in figure.axes for line in ax.lines):
+        line.set_rasterized(np.size(line.get_xdata()) > MOST_DRAWN_POINTS)
     with plt.rc_context(STYLE):
         wide = _svg(figure)
         figure.set_layout_engine("none")  # it is laid out now, and that is the slow part

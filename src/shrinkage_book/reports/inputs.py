@@ -48,7 +48,7 @@ def mended(values: Mapping[str, Any], columns: Iterable[str]) -> dict[str, Any]:
 
 
 def check(kind: str, values: Mapping[str, Any], table: pd.DataFrame) -> None:
-    """Refuse whatever would stop a report after its kernel had started."""
+    """Refuse whatever would stop a report after it had started."""
     from shrinkage.toolkit import prepare  # not needed to refuse a misspelt column
     from shrinkage_book.reports import settings
 

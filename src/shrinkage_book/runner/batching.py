@@ -53,7 +53,7 @@ def batch(file: Path, out: Path, jobs: int = -1, scheduler: str | None = None) -
 def _attempt(name: str, settings: dict[str, Any], folder: Path, out: Path) -> tuple[str, Any]:
     given = {key: value for key, value in settings.items() if key != "chapter"}
     try:
-        asked = request.check(settings["chapter"], given, folder)
+        asked = request.resolve(settings["chapter"], given, folder)
         return name, running.run(asked, out / name, resume=True)
     except (ShrinkageError, OSError) as error:
         return name, str(error).replace(f"{folder}/", "")

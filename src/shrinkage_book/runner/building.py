@@ -17,6 +17,7 @@ from shrinkage import InputError
 from shrinkage.toolkit import ChapterError, claimed, replacing, unknown_name
 from shrinkage_book.pages import parameters, sources
 from shrinkage_book.runner import examples, execution, fingerprints
+from shrinkage_book.runner.kernels import Kernel
 
 STAMP = ".shrinkage"
 EARLIER_RUNS_KEPT = 2  # so that trying other parameters does not evict the default run at once
@@ -116,7 +117,7 @@ def _run_changed(
     def run(name: str) -> str | None:
         began = time.perf_counter()
         try:
-            done = execution.execute(paths[name], values[name], name)
+            done = execution.execute(Kernel(paths[name], Path(), None), values[name], name)
         except ChapterError as error:
             return str(error)
         stamp = done.metadata["shrinkage"]

@@ -56,7 +56,7 @@ def _fingerprint() -> str:
 
 def _run(name: str, target: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        asked = request.check("report", SETTINGS[name], sources.LIBRARY / "data/tables")
+        asked = request.resolve("report", SETTINGS[name], sources.LIBRARY / "data/tables")
         running.run(asked, Path(scratch))
         for earlier in target.parent.glob(f"{name}-*.html"):
             earlier.unlink()

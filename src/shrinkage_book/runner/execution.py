@@ -1,7 +1,6 @@
 """Run one notebook with papermill, to its end or not at all."""
 
 import logging
-import os
 import re
 from contextlib import closing
 from pathlib import Path
@@ -9,19 +8,13 @@ from typing import Any
 
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbformat import NotebookNode
 
 from shrinkage.toolkit import ChapterError
 from shrinkage_book.pages import parameters, sources
 from shrinkage_book.runner import fingerprints
+from shrinkage_book.runner.kernels import Kernel
 from shrinkage_book.runner.progress import CellProgress
-
-KERNEL_ARGUMENTS = (
-    "--Application.log_level=CRITICAL",
-    f"--IPKernelApp.code_to_run=__import__('gc').set_threshold({sources.OBJECTS_PER_COLLECTION})",
-)
 
 logging.getLogger("papermill").addHandler(logging.NullHandler())
 
@@ -58,28 +51,12 @@ def unfinished(notebook: NotebookNode) -> int | None:
     return None
 
 
-def execute(
-    path: Path, values: dict[str, Any], name: str, folder: Path = Path(), out: Path | None = None
-) -> NotebookNode:
-    """Run a notebook in ``folder``, calling it ``name``. Its results go to ``out``, if any."""
+def execute(kernel: Kernel, values: dict[str, Any], name: str) -> NotebookNode:
+    """Run a kernel's notebook, calling it ``name``, and close the kernel."""
+    path = kernel.notebook
     notebook = read(path)
     stamp = {"parameters": values, "versions": fingerprints.versions()}
-    environment = {
-        "TQDM_DISABLE": "1",
-        "PYTHONSAFEPATH": "1",
-        sources.NOTEBOOK_VARIABLE: str(path.resolve()),
-        sources.OUTPUT_VARIABLE: str(out or ""),
-    }
-    is_own_report = path.parent == sources.REPORT.parent
     running: list[NotebookNode] = []
-
-    class OwnKernel(AsyncKernelManager):
-        """This interpreter, whichever kernels are installed."""
-
-        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-            self.kernel_spec_manager = KernelSpecManager(kernel_dirs=[])
-            options |= {"env": os.environ | environment, "cwd": str(folder)}
-            await super().start_kernel(**options)
 
     def fail(cell: NotebookNode | None, cause: str) -> ChapterError:
         positions = {each.id: number for number, each in enumerate(notebook.cells, start=1)}
@@ -89,7 +66,7 @@ def execute(
         return ChapterError(f"{path.stem} stopped in cell {positions[cell.id]} ({line}): {cause}")
 
     try:
-        with closing(CellProgress(name, len(code_cells(notebook)))) as progress:
+        with closing(kernel), closing(CellProgress(name, len(code_cells(notebook)))) as progress:
             done = papermill.execute_notebook(
                 nbformat.from_dict(notebook),
                 None,
@@ -98,10 +75,7 @@ def execute(
                 language="python",
                 progress_bar=False,
                 stderr_file=progress,
-                kernel_manager_class=OwnKernel,
-                extra_arguments=list(KERNEL_ARGUMENTS),
-                # A user's own cells may leave files open. A report's do not, and need no goodbye.
-                shutdown_kernel="immediate" if is_own_report else "graceful",
+                km=kernel,
                 on_cell_execute=lambda cell, **_: running.append(cell),
                 on_cell_executed=lambda cell, **_: progress.tick(int(not injected(cell))),
             )

@@ -1,4 +1,4 @@
-"""What a user asks to run, checked before any kernel starts."""
+"""What a user asks to run, checked before any cell runs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,13 +24,18 @@ class Request(NamedTuple):
         return None if self.table is None else self.folder / Path(self.values["data"]).expanduser()
 
 
-def check(chapter: str, given: Mapping[str, Any], folder: Path = Path()) -> Request:
-    """Check a chapter's name or path, its parameters, and the table and model that they name."""
+def resolve(chapter: str, given: Mapping[str, Any], folder: Path = Path()) -> Request:
+    """Check a chapter's name or path, and its parameters."""
     notebook, values = parameters.resolve(sources.find(chapter, folder), given)
-    if not (kind := sources.report_kind(notebook)):
-        return Request(notebook, values, folder.resolve())
+    return Request(notebook, values, folder)
+
+
+def with_table(request: Request) -> Request:
+    """Read and check the table and model that a report's parameters name."""
+    if not (kind := sources.report_kind(request.notebook)):
+        return request
     from shrinkage_book.reports import inputs  # pandas is not needed to refuse a misspelt name
 
-    table = inputs.read(values, folder)
-    inputs.check(kind, values, table)
-    return Request(notebook, values, folder.resolve(), table)
+    table = inputs.read(request.values, request.folder)
+    inputs.check(kind, request.values, table)
+    return request._replace(table=table)

@@ -1,11 +1,12 @@
 """`shrinkage run`: one notebook, and the files that come of it."""
 
 import json
-import tempfile
+import shutil
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import nbformat
 
@@ -13,7 +14,8 @@ from shrinkage import InputError
 from shrinkage.toolkit import PARTIAL, ChapterError, claimed, replacing
 from shrinkage_book.pages import parameters, sources
 from shrinkage_book.runner import execution, fingerprints, rendering
-from shrinkage_book.runner.request import Request
+from shrinkage_book.runner.kernels import Kernel
+from shrinkage_book.runner.request import Request, with_table
 
 RECORD = "run.json"
 FILES = ("fit.nc", "summary.csv", "report.ipynb", "report.html", RECORD)
@@ -21,17 +23,27 @@ FILES = ("fit.nc", "summary.csv", "report.ipynb", "report.html", RECORD)
 
 def run(request: Request, out: Path, *, resume: bool = False) -> dict[str, Any]:
     """Run a request into ``out`` and give its record. ``resume`` keeps an identical earlier run."""
+    draft = out.resolve() / f"{PARTIAL}{uuid4().hex}"
+    with closing(Kernel(request.notebook, request.folder, draft)) as kernel:
+        if not resume:  # or it may not be needed
+            kernel.start()
+        return _run(with_table(request), kernel, draft, out, resume)
+
+
+def _run(request: Request, kernel: Kernel, draft: Path, out: Path, resume: bool) -> dict[str, Any]:
     record = _record(request)
     with claimed(out):
         earlier = _earlier_record(out)
         if resume and earlier.get("fingerprint") == record["fingerprint"] and _whole(earlier, out):
             return earlier
         _refuse_to_overwrite(FILES, out, earlier, request)
-        with tempfile.TemporaryDirectory(dir=out, prefix=PARTIAL) as scratch:
-            draft = Path(scratch).resolve()
-            record = _make(request, record, draft, out.name if resume else None)
+        draft.mkdir()
+        try:
+            record = _make(request, record, kernel, draft, out.name if resume else None)
             _refuse_to_overwrite(record["files"], out, earlier, request)
             _move(draft, record, out, earlier)
+        finally:
+            shutil.rmtree(draft)
     return record
 
 
@@ -55,7 +67,7 @@ def _record(request: Request) -> dict[str, Any]:
 
 
 def _make(
-    request: Request, record: dict[str, Any], draft: Path, run_name: str | None
+    request: Request, record: dict[str, Any], kernel: Kernel, draft: Path, run_name: str | None
 ) -> dict[str, Any]:
     """Write a run's files to a draft folder, and complete its record."""
     table = draft / sources.TABLE_FILE
@@ -63,7 +75,7 @@ def _make(
     name = run_name or request.notebook.stem
     if request.table is not None:
         request.table.to_pickle(table)  # so that the kernel need not read the file again
-    done = execution.execute(request.notebook, request.values, name, request.folder, draft)
+    done = execution.execute(kernel, request.values, name)
     if request.data and fingerprints.file_hash(request.data) != record["data_sha256"]:
         raise ChapterError(f"{record['data']} changed during the run. Run it again.")
     record = record | {"results": json.loads(results.read_bytes()) if results.exists() else None}

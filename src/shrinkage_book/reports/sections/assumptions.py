@@ -129,7 +129,7 @@ def _residuals(study: Study) -> None:
     )
     fitted = design.family.mean(design.size, fitted_eta(fit))
     shown = np.union1d(np.arange(len(fitted))[some], np.argsort(-abs(residuals))[:20])
-    second.plot(fitted[shown], residuals[shown], ".", markersize=4, alpha=0.5, rasterized=True)
+    second.plot(fitted[shown], residuals[shown], ".", markersize=4, alpha=0.5)
     second.axhline(0, color=plots.BLACK, linewidth=0.8)
     second.set(xlabel=f"fitted {name}", ylabel="residual")
     for ax in (first, second):

@@ -139,7 +139,7 @@ def _draw_rows(ax: Axes, curve: pd.DataFrame, x: np.ndarray, residuals: np.ndarr
     else:
         adjusted = np.interp(x, curve.index, curve["mean"]) + residuals
         (marks,) = ax.plot(x[some], adjusted[some], ".", markersize=3.5)
-    marks.set(color=plots.GREY, alpha=0.5, rasterized=True)
+    marks.set(color=plots.GREY, alpha=0.5)
 
 
 def _draw_curve(ax: Axes, curve: pd.DataFrame, colour: str, name: str | None = None) -> None:

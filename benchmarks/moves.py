@@ -47,11 +47,32 @@ def singletons() -> Work:
 def nested() -> Work:
     """Many rows pin the sum of a school's effect and its classes', but not how it is shared."""
     rng = np.random.default_rng(4)
-    classes = np.arange(1200) // 20
+    classes = np.arange(3000) // 20
     schools = classes // 3
-    y = rng.normal(size=20)[schools] + rng.normal(size=60)[classes] + rng.normal(0, 0.2, 1200)
+    y = rng.normal(size=50)[schools] + rng.normal(size=150)[classes] + rng.normal(0, 0.2, 3000)
     table = pd.DataFrame({"y": y, "school": schools, "room": classes})
     return {"table": table, "response": "y ~ (1 | school) + (1 | room)"}
+
+
+def school_slopes() -> Work:
+    """Each school has a slope on something that is the same throughout a class."""
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame({"school": np.arange(3000) // 60, "room": np.arange(3000) // 10})
+    table["x"] = rng.normal(size=300)[table["room"]]
+    own = rng.normal(size=(2, 50))[:, table["school"]]
+    table["y"] = own[0] + own[1] * table["x"] + rng.normal(size=300)[table["room"]]
+    table["y"] += rng.normal(0, 0.2, 3000)
+    return {"table": table, "response": "y ~ x + (x | school) + (1 | room)"}
+
+
+def years_and_people() -> Work:
+    """Age is the year less a birth year, so the two groupings together can stand in for it."""
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame({"person": np.arange(2400) // 8, "year": np.arange(2400) % 8})
+    table["age"] = rng.integers(20, 26, 300)[table["person"]] + table["year"]
+    table["y"] = rng.normal(size=300)[table["person"]] + rng.normal(size=8)[table["year"]]
+    table["y"] += 0.1 * table["age"] + rng.normal(0, 0.3, 2400)
+    return {"table": table, "response": "y ~ age + (1 | person) + (1 | year)"}
 
 
 def cancelling() -> Work:
@@ -119,6 +140,8 @@ HARD_INPUTS: dict[str, Callable[[], Work]] = {
     "twins": twins,
     "singletons": singletons,
     "nested": nested,
+    "school slopes": school_slopes,
+    "years and people": years_and_people,
     "cancelling": cancelling,
     "growth curves": growth_curves,
     "rare events": rare_events,

@@ -81,6 +81,7 @@ def specification(prior, shape=(14, 4), terms="", likelihood="normal", **options
     latent = 1 + 1.5 * x[:, 1] + 0.7 * rng.normal(size=rows)
     table["g"], table["k"] = np.sqrt(row).astype(int), row % 3
     table["h"], table["f"] = 2 * table["g"] + row % 2, np.array(list("abc"))[row // 2 % 3]
+    table["row"] = row
     table["se"], table["n"] = rng.uniform(0.5, 2, rows), 3 + row % 2
     steps = np.digitize(latent, np.quantile(latent, [0.3, 0.6, 0.8]))
     table["y"] = (

@@ -15,6 +15,7 @@ import shrinkage as sk
 from shrinkage.families import FAMILIES
 from shrinkage.fitting import prepare
 from shrinkage.sampling.collapsed import iteration, problem, schedule, scouts
+from shrinkage.sampling.collapsed import terms as arranging
 
 SLOPES = ["1", "x0", "x0 + x1", "0 + x0", "x0 + x1 + x2"]
 
@@ -68,10 +69,17 @@ def check(seed):
         schedule.MANY_EFFECTS = [6, 6, 2][seed % 3]
         schedule.LEAST_FOCUS = [40, 2][seed % 2]
         problem.LEAST_SMOOTH, problem.SMOOTH_CORRELATION = [(30, 0.99), (3, -1.0)][seed % 2]
+        arranging.MOST_LEVEL_COLUMNS = [40, 0][seed // 2 % 2]
         sampler = sampler_for(spec, chains=1)
-        scouts.APART = [3.0, 0.0][seed % 2]  # at 0 any two chains pass for two modes
-        draws = sampler.sample(10, 1)
     except sk.InputError:
+        return False
+    scouts.APART = [3.0, 0.0][seed % 2]  # at 0 any two chains pass for two modes
+    try:
+        draws = sampler.sample(10, 1)
+    except sk.InputError:  # heavy tails can sink to no noise, but only with room to fit many rows
+        design = spec.design
+        room = design.x.shape[1] + sum(t.z.shape[1] * len(t.levels) for t in design.group_terms)
+        assert room + 1 >= len(design.y) / 2
         return False
     for name in ("intercept", "beta", "u", *spec.scales):
         assert np.isfinite(draws.get(name, 0.0)).all(), name

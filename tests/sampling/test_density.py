@@ -53,9 +53,11 @@ def sampler_density(sampler, draws):
         return total
     levels, own = state.effects.sizes[0, :2]
     standard = state.effects.standard[: levels * problem.q].reshape(levels, -1)[:, :own]
-    roots = state.effects.root[state.system.level_kind]
-    ratios = np.diag(state.work.root) / np.diagonal(roots, axis1=1, axis2=2)
+    roots = np.diagonal(state.effects.root)[state.system.level_kind]
+    ratios = np.diag(state.work.root) / roots
     others = free_variables(spec, draws)["u_z"][1][..., levels * own :]
+    if problem.terms.as_columns:  # they are among the coefficients
+        others = np.zeros(0)
     return total + np.log(ratios[:, :own]).sum() - (np.sum(standard**2) + np.sum(others**2)) / 2
 
 
@@ -75,6 +77,12 @@ def density_gaps(spec):
             point.append(forward(free[name][1][0, 0]) if forward else free[variable.name][1][0, 0])
         gaps.append(logp(*point) - sampler_density(sampler, draws))
     return np.array(gaps)
+
+
+@pytest.fixture
+def by_turns(monkeypatch):
+    """Keep even the smallest group terms from becoming columns."""
+    monkeypatch.setattr("shrinkage.sampling.collapsed.terms.MOST_LEVEL_COLUMNS", 0)
 
 
 def named(value):
@@ -108,8 +116,25 @@ def test_every_prior(chosen, options):
     ],
 )
 @pytest.mark.parametrize("standardize", [False, True])
-def test_group_terms(shape, terms, standardize):
+def test_group_terms(shape, terms, standardize, by_turns):
     spec = specification(PRIORS[4], shape, terms, standardize=standardize)
+    assert np.ptp(density_gaps(spec)) < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("chosen", "shape", "terms", "likelihood"),
+    [
+        (PRIORS[4], (40, 4), "+ (1|g/h) + (x0|k)", "normal"),
+        (sk.Ridge(), (30, 150), "+ (1|k) + (1|g)", "normal"),
+        (PRIORS[0], (30, 4), "+ (0 + x0|k) + (1|h) + (1|g)", "student_t"),
+        (PRIORS[5], (30, 4), "+ (x0|g) + (1|k)", "poisson"),
+    ],
+    ids=["nested", "wide", "slope", "crossed"],
+)
+@pytest.mark.parametrize("standardize", [False, True])
+def test_levels_as_columns(chosen, shape, terms, likelihood, standardize):
+    spec = specification(chosen, shape, terms, likelihood, standardize=standardize)
+    assert sampler_for(spec, chains=1).problem.terms.as_columns
     assert np.ptp(density_gaps(spec)) < 1e-6
 
 
@@ -123,7 +148,7 @@ def test_group_terms(shape, terms, standardize):
     ],
     ids=["crossed", "wide", "grouped"],
 )
-def test_families(likelihood, chosen, shape, terms):
+def test_families(likelihood, chosen, shape, terms, by_turns):
     assert np.ptp(density_gaps(specification(chosen, shape, terms, likelihood))) < 1e-6
 
 

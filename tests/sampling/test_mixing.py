@@ -8,7 +8,7 @@ from moves import HARD_INPUTS, ess_per_draw
 import shrinkage as sk
 from shrinkage.families import FAMILIES
 from shrinkage.fitting import prepare
-from shrinkage.sampling.collapsed import schedule
+from shrinkage.sampling.collapsed import schedule, terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::shrinkage.FitWarning")
 
@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::shrinkage.FitWarning")
         ("twins", "twin_exchange"),
         ("singletons", "variance_partition"),
         ("nested", "nested_centring"),
+        ("school slopes", "nested_centring"),
         ("growth curves", "whitened_walk"),
         ("separated, Horseshoe", "dilation"),
         ("rare events", "prior_crank_nicolson"),
@@ -29,6 +30,13 @@ def test_a_rare_move_gains_much_on_its_own_table(work, move):
     usual = ess_per_draw(spec)
     assert usual > 0.05
     assert usual > 4 * ess_per_draw(spec, move)
+
+
+def test_levels_as_columns_gain_much_where_groupings_can_stand_in_for_a_predictor(monkeypatch):
+    spec, _ = prepare(**HARD_INPUTS["years and people"]())
+    usual = ess_per_draw(spec)
+    monkeypatch.setattr(terms, "MOST_LEVEL_COLUMNS", 0)
+    assert usual > 4 * ess_per_draw(spec)
 
 
 def test_separated_data_mix_under_the_default_prior():

@@ -25,7 +25,7 @@ import shrinkage as sk
 from shrinkage.families import StudentT
 from shrinkage.priors import Gamma
 from shrinkage.results.prediction import flatten
-from shrinkage.sampling.collapsed import chain, schedule, scouts
+from shrinkage.sampling.collapsed import chain, schedule, scouts, terms
 from shrinkage.sampling.collapsed.problem import matching_normal
 from shrinkage.sampling.collapsed.schedule import Stages, stages
 from shrinkage.sampling.collapsed.state import ANY_EFFECT, EFFECTS, GLOBAL, NOISE, SHAPE, SLAB, Move
@@ -41,6 +41,9 @@ MODELS = {
     "curves": lambda: specification(sk.Normal(), (9, 3), "+ (x0 + x1|g)", **WEAK),
     "blocks": lambda: specification(sk.Normal(), (9, 3), "+ (x0|g) + (0 + x1|g) + (1|k)", **WEAK),
     "nested": lambda: specification(sk.Normal(), (7, 3), "+ (x0|g) + (x0|h) + (1|k)", **WEAK),
+    "singletons": lambda: specification(sk.Normal(), (7, 3), "+ (x0|g) + (1|row)", **WEAK),
+    "levels": lambda: specification(PRIORS[4], (7, 3), "+ (1|k) + (x0|g)", **WEAK),
+    "levels, yes/no": lambda: specification(sk.Normal(), (12, 3), "+ (1|g) + (1|k)", "bernoulli"),
     "bernoulli": lambda: specification(PRIORS[4], (12, 3), "+ (1|g)", "bernoulli"),
     "separated": lambda: specification(PRIORS[4], (6, 16), "", "bernoulli"),
     "binomial": lambda: specification(PRIORS[5], (7, 3), "+ (x0|g)", "binomial"),
@@ -75,6 +78,9 @@ CASES = [
     ("r2d2", "conditional", WALK, GLOBAL),
     ("wide", "conditional", Move.VARIANCE_PARTITION, GLOBAL),
     ("nested", "collapsed", Move.NESTED_CENTRING, 0),
+    ("singletons", "collapsed", Move.NESTED_CENTRING, 0),
+    ("levels", "collapsed", Move.INDEPENDENCE, 0),
+    ("levels, yes/no", "essential", Move.DILATION, 0),
     ("bernoulli", "essential", Move.SURROGATE_TRANSITION, 0),
     ("separated", "essential", Move.SURROGATE_TRANSITION, 0),
     ("binomial", "essential", Move.SPLIT_HAMILTONIAN, 0),
@@ -92,6 +98,7 @@ CASES = [
     ("binomial", "essential", Move.WHITENED_WALK, EFFECTS + 2),
     ("separated", "essential", FLOW, GLOBAL),
     ("student_t", "essential", WALK, NOISE),
+    ("student_t", "essential", WALK, SHAPE),
     ("negative_binomial", "essential", WALK, SHAPE),
     ("heavy", "essential", Move.CLUSTER_LEAP, 0),
     ("heavy", "essential", Move.LEVEL_LEAP, ANY_EFFECT),
@@ -118,6 +125,8 @@ def test_every_kind_of_move_has_a_case():
     ids=[f"{model}-{stage}-{kind.name.lower()}-{target}" for model, stage, kind, target in CASES],
 )
 def test_move(model, stage, kind, target, monkeypatch):
+    if not model.startswith("levels"):  # so that even these small terms take turns
+        monkeypatch.setattr(terms, "MOST_LEVEL_COLUMNS", 0)
     if model == "heavy":  # leaps are seldom made with light tails
         monkeypatch.setattr(StudentT, "shape_prior", Gamma(8, 4))
     if kind == Move.MODE_WARP:  # there is one mode, but the move is valid for any normals
@@ -131,7 +140,8 @@ def test_move(model, stage, kind, target, monkeypatch):
         usual = stages(problem, term)
         if problem.exact:
             own = range(problem.position(term, 0, 0), problem.position(term + 1, 0, 0))
-            plain = [(WALK, i) for i in (NOISE, GLOBAL, SLAB, *own) if problem.learned[i]]
+            scales = (NOISE, GLOBAL, SLAB, *own, *problem.column_scales)
+            plain = [(WALK, i) for i in scales if problem.learned[i]]
             sweeps = [(Move.SLICE_SWEEP, 0)] * 4 if problem.has_local else []
             usual = usual._replace(collapsed=sweeps + plain, conditional=[])
         # Nested terms are always centred, once for each effect that they share.
@@ -160,7 +170,8 @@ def test_move_one_effect_at_a_time(model, monkeypatch):
 def test_move_a_few_columns_at_a_time(model, monkeypatch):
     def choose(problem, term):
         walks = [(WALK, i) for i in (NOISE, GLOBAL, SLAB, EFFECTS) if problem.learned[i]]
-        return Stages([], [], [], [], focused=walks * 3, joint=[])
+        focused = [move for walk in walks for move in [(Move.INFORMED_SWAP, 0), walk]]
+        return Stages([], [], [], [], focused=focused * 3, joint=[])
 
     monkeypatch.setattr(schedule, "_focus_size", lambda problem: 4)
     spec, truth = model_and_truth(model)

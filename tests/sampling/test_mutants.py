@@ -43,8 +43,8 @@ MUTANTS = {
     ),
     "random_walk": (
         C + "scales",
-        "trial.scales[which] *= exp(step)",
-        "trial.scales[which] *= exp(step + 0.2)",
+        "scales[which] *= exp(step)",
+        "scales[which] *= exp(step + 0.2)",
         "test_move and collapsed-random_walk",
     ),
     "independence": (
@@ -123,8 +123,8 @@ MUTANTS = {
     "determinant": (C + "system", "* diagonal[i])", ")", "test_every_prior and Ridge"),
     "effects of a slope": (
         C + "effects",
-        "loadings[k, i, j] / sqrt(noise)",
-        "loadings[k, j, i] / sqrt(noise)",
+        "1 / sqrt(noise), loadings[i, j]",
+        "1 / sqrt(noise), loadings[j, i]",
         "test_group_terms",
     ),
     "a term's turn": (
@@ -138,6 +138,18 @@ MUTANTS = {
         " - log(precision[level]))",
         ")",
         "test_move and nested_centring",
+    ),
+    "a nested slope": (
+        C + "effects",
+        "multiples[level] ** 2 * fine",
+        "fine",
+        "test_move and singletons",
+    ),
+    "levels as columns": (
+        C + "corrected",
+        "range((len(now.scales) - EFFECTS) // (q * q))",
+        "range(0)",
+        "test_move and levels and dilation",
     ),
     "surrogate_transition": (
         C + "corrected",

@@ -4,8 +4,8 @@ Given the scales, a regression with normal noise is a Gaussian system, whose coe
 effects integrate out. In reading order, the Python side:
 
 - `sampler` warms chains up, runs them and names their draws;
-- `problem` states a specification in the compiled code's terms, and `reduction` turns its table
-  into a few rows with the same likelihood;
+- `problem` states a specification in the compiled code's terms, `terms` arranges its groups, and
+  `reduction` turns its table into a few rows with the same likelihood;
 - `schedule` is the table of moves, and `chain` gives one chain its `state`;
 - `scouts` looks for the other modes that heavy-tailed noise allows;
 
@@ -20,5 +20,6 @@ and the compiled side, whose kernels take that state:
   `effectwise` move the scales of correlated ones;
 - `stand_in` makes all this a proposal for any other family, and `corrected` keeps it exact;
 - `modes` crosses between the modes that the scouts find;
-- `linear` and `native` are the bridge to BLAS and to machine code.
+- `linear` and `native` are the bridge to BLAS and to machine code, and `batched` works on all
+  levels' small matrices at once.
 """

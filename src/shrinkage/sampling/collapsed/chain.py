@@ -13,7 +13,6 @@ from shrinkage.sampling.collapsed.problem import Problem, StandIn, matching_norm
 from shrinkage.sampling.collapsed.scales import prior_variance
 from shrinkage.sampling.collapsed.schedule import Timetable
 from shrinkage.sampling.collapsed.state import (
-    EFFECTS,
     ETA,
     GLOBAL,
     LOCAL,
@@ -65,7 +64,7 @@ def starting_point(problem: Problem, huge: bool, rng: Generator) -> Point:
     for name, which in problem.positions.items():
         if which in (SHAPE, SLAB):
             scales[which] = np.median(spec.scales[name].prior.draw(rng, 5)) ** 2
-    for term, grouping in enumerate(problem.groupings):
+    for term, grouping in enumerate(problem.groupings + problem.terms.as_columns):
         for k in range(grouping.width):
             reach = np.mean(grouping.z[k] ** 2) or 1.0
             typical = spec.spread**2 / (4 * reach)
@@ -77,6 +76,7 @@ def starting_point(problem: Problem, huge: bool, rng: Generator) -> Point:
             _start_huge(problem, point)
     point.variance[:] = prior_variance(scales[GLOBAL], np.exp(point.local), scales[SLAB])
     point.variance[: len(problem.priors.fixed_variance)] = problem.priors.fixed_variance
+    point.variance[problem.level_columns] = scales[problem.priors.level_scales]
     return point
 
 
@@ -156,7 +156,7 @@ class MarkovChain:
             now=_copied(at.point),
             trial=_copied(at.point),
             tuning=self.tuning,
-            work=_algebra(systems, at.point),
+            work=_algebra(systems),
             inverse=_inverse(systems),
             effects=_effects(problem, stand_in, at),
             fitted=_fitted(stand_in, at),
@@ -222,14 +222,15 @@ def _dimensions(systems: System) -> tuple[int, int, int]:
     return width - 1, m, m if systems.wide else width - 1
 
 
-def _algebra(systems: System, point: Point) -> Algebra:
+def _algebra(systems: System) -> Algebra:
     p, m, side = _dimensions(systems)
-    kinds, q, _ = systems.loadings.shape[-3:]
+    q, _, kinds = systems.loadings.shape[-3:]
     square = (0, 0) if systems.diagonal else (side, side)
     return Algebra(
         weight=np.ones(m),
-        block_roots=np.zeros((kinds, q, q)),
-        weighed=np.full(len(point.scales) - EFFECTS + 2, np.nan),
+        residual=np.zeros(m),
+        noise=np.zeros(p + m),
+        weighed=np.full(q * q + 3, np.nan),
         products=np.zeros((2 if systems.wide else 1, *square)),
         product_keys=np.full((2, p), np.nan),
         factor=np.zeros((side, side)),
@@ -237,10 +238,12 @@ def _algebra(systems: System, point: Point) -> Algebra:
         factored=np.full(p + 1, np.nan),
         failures=np.zeros(1),
         root=np.zeros((q, q)),
-        residual=np.zeros(m),
         scaled=np.zeros((p, m)),
         by_side=np.zeros(side),
         one_level=np.zeros(q),
+        by_kind=np.zeros((q + 1, kinds)),
+        block_roots=np.zeros((2, q, q, kinds)),
+        bands=np.zeros((q, m - systems.steady)),
     )
 
 
@@ -266,7 +269,7 @@ def _focus(state: State, size: int) -> Focus:
         system=system,
         now=now,
         tuning=state.tuning._replace(visibility=np.zeros(size)),
-        work=_algebra(system, now),
+        work=_algebra(system),
         inverse=_inverse(system),
     )
     return Focus(
@@ -284,28 +287,30 @@ def _effect_count(systems: System) -> int:
 
 
 def _effects(problem: Problem, stand_in: StandIn, at: Whereabouts) -> Effects:
-    terms, kinds, q, _ = stand_in.systems.loadings.shape
+    terms, q, _, kinds = stand_in.systems.loadings.shape
     count = _effect_count(stand_in.systems)
     units = np.zeros((terms, q, q))
-    for own, each in zip(units, problem.spec.effect_units, strict=False):
+    for own, place in zip(units, problem.terms.order, strict=False):
+        each = problem.spec.effect_units[place]
         own[: len(each), : len(each)] = each
     return Effects(
         values=np.full((terms, count), at.effects),
         standard=np.zeros(count),
-        gain=np.zeros((kinds, q, q)),
-        root=np.zeros((kinds, q, q)),
-        inverse_root=np.zeros((kinds, q, q)),
-        conditioned=np.full(len(at.point.scales) + 1, np.nan),
+        gain=np.zeros((q, q, kinds)),
+        root=np.zeros((q, q, kinds)),
+        inverse_root=np.zeros((q, q, kinds)),
+        conditioned=np.full(q * q + 2, np.nan),
         units=units,
         sizes=np.ascontiguousarray(stand_in.sizes),
         residual=np.zeros(count),
+        from_prior=np.zeros((q, q)),
         whitened=np.zeros((q, count // q)),
         by_effect=np.zeros((3, count)),
     )
 
 
 def _fitted(stand_in: StandIn, at: Whereabouts) -> Fitted:
-    p, m, _ = _dimensions(stand_in.systems)
+    p, _, _ = _dimensions(stand_in.systems)
     rows = stand_in.rows
     n = len(rows.offset)
     by_row = np.zeros((2, 4, n))
@@ -321,6 +326,5 @@ def _fitted(stand_in: StandIn, at: Whereabouts) -> Fitted:
         counted=np.zeros(1),
         before=_copied(at.point),
         residual=np.zeros(n),
-        noise=np.zeros(p + m),
         by_column=np.zeros((4, p)),
     )

@@ -11,6 +11,7 @@ from shrinkage.sampling.collapsed.effects import (
     add_by_level,
     begin_turn,
     condition,
+    effect_count,
     scatter,
     standardise,
 )
@@ -42,10 +43,11 @@ from shrinkage.sampling.collapsed.stand_in import (
     excess_change,
     keep,
     keep_rows,
-    log_stand_in,
+    likelihood_change,
     perturbed_mean,
 )
 from shrinkage.sampling.collapsed.state import (
+    EFFECTS,
     ETA,
     GLOBAL,
     KIND,
@@ -114,7 +116,7 @@ def _explain(state: State, angle: float, rng: Generator) -> None:
     """
     now = state.now
     work = state.work
-    noise = state.fitted.noise
+    noise = state.work.noise
     gap = state.fitted.by_column[0]
     p = len(gap)
     for i in range(len(noise)):  # 1
@@ -198,11 +200,13 @@ def transport(state: State, move: np.ndarray, rng: Generator) -> None:
     if move[KIND] == Move.INTERWEAVING:  # unknown to the likelihood
         if decide(state, move, ratio, rng):
             assign(now, trial)
-    elif move[TARGET] == SHAPE:  # unknown to the stand-in
+    elif move[TARGET] == SHAPE:  # which holds eta
         copy(state.fitted.by_row[NOW, ETA], state.fitted.by_row[TRIAL, ETA])
-        if decide(state, move, ratio + excess_change(state, trial), rng):
+        if decide(state, move, ratio + likelihood_change(state), rng):
             assign(now, trial)
             keep_rows(state)
+            if is_learned(state, NOISE):
+                standardise(state)
     else:
         ratio -= log_marginal(state, now)
         _explain(state, 0.0, rng)
@@ -234,7 +238,7 @@ def dilation(state: State, move: np.ndarray, rng: Generator) -> None:
     _stretch(state, GLOBAL, c)
     if move[TARGET] != GLOBAL:
         _stretch(state, SLAB, c)
-    for term in range(len(values)):
+    for term in range((len(now.scales) - EFFECTS) // (q * q)):
         for k in range(q):
             _stretch(state, position(q, term, k, k), c)
     set_variances(state, trial)
@@ -250,8 +254,7 @@ def dilation(state: State, move: np.ndarray, rng: Generator) -> None:
     new = state.fitted.by_row[TRIAL, ETA]
     for i in range(len(old)):
         new[i] = offset[i] + c * (old[i] - offset[i])
-    ratio += log_stand_in(state, trial, TRIAL) - log_stand_in(state, now, NOW)
-    if not decide(state, move, ratio + excess_change(state, trial), rng):
+    if not decide(state, move, ratio + likelihood_change(state), rng):
         return
     assign(now, trial)
     keep_rows(state)
@@ -289,9 +292,7 @@ def column_dilation(state: State, move: np.ndarray, rng: Generator) -> None:
     for i in range(len(old)):
         new[i] = old[i] + change * (column[i] - usual)
     ratio = log_whole_prior(state, trial) - log_whole_prior(state, now)
-    ratio += log_stand_in(state, trial, TRIAL) - log_stand_in(state, now, NOW)
-    ratio += excess_change(state, trial)
-    if decide(state, move, ratio + log_c, rng):
+    if decide(state, move, ratio + log_c + likelihood_change(state), rng):
         assign(now, trial)
         keep_rows(state)
         standardise(state)
@@ -317,7 +318,7 @@ def _force(state: State, which: int) -> None:
     kick = state.fitted.by_column[KICK]
     in_eta = state.fitted.residual
     in_effects = state.effects.by_effect[0]
-    in_blocks = clear(state.effects.by_effect[1])
+    in_blocks = clear(state.effects.by_effect[1, : effect_count(state)])
     precision = 1 / now.scales[NOISE]
     for i in range(len(in_eta)):
         gap = by_row[ETA, i] - rows.pseudo[i]
@@ -326,7 +327,7 @@ def _force(state: State, which: int) -> None:
     scatter(rows.z[term], rows.codes[term], in_eta, in_effects)
     add_by_level(state, state.effects.gain, True, in_effects, in_blocks)
     for j in range(len(gradient)):
-        gradient[j] -= dot(state.system.levels[j], in_blocks)
+        gradient[j] -= dot(in_blocks, state.system.levels[j])
         kick[j] = now.variance[j] * gradient[j]
     clear(state.work.residual)
     regress(state, now.variance, kick)
@@ -356,7 +357,7 @@ def split_hamiltonian(state: State, move: np.ndarray, climbing: bool, rng: Gener
     """
     now = state.now
     trial = state.trial
-    noise = state.fitted.noise
+    noise = state.work.noise
     mean = state.fitted.by_column[MEAN]
     velocity = state.fitted.by_column[VELOCITY]
     assign(trial, now)

@@ -5,7 +5,8 @@ from math import exp, log, sqrt
 import numpy as np
 
 from shrinkage.compiling import kernel
-from shrinkage.sampling.collapsed.state import EFFECTS, State, is_learned, position
+from shrinkage.sampling.collapsed.linear import copy, same
+from shrinkage.sampling.collapsed.state import EFFECTS, NOISE, Point, State, is_learned, position
 
 
 @kernel
@@ -75,3 +76,17 @@ def _set_scales(state: State, root: np.ndarray, first: int) -> float:
         if squares:
             state.trial.scales[position(q, state.system.term, k, k)] = squares
     return total
+
+
+@kernel
+def is_unchanged(key: np.ndarray, state: State, point: Point) -> bool:
+    """Tell whether ``key`` holds this term, sigma^2 and Sigma's scales; and make it hold them."""
+    q = len(state.work.root)
+    term = state.system.term
+    block = point.scales[position(q, term, 0, 0) : position(q, term + 1, 0, 0)]
+    if key[0] == term and key[1] == point.scales[NOISE] and same(block, key[2:]):
+        return True
+    key[0] = term
+    key[1] = point.scales[NOISE]
+    copy(block, key[2:])
+    return False

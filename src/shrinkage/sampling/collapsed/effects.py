@@ -10,7 +10,14 @@ import numpy as np
 from numpy.random import Generator
 
 from shrinkage.compiling import kernel
-from shrinkage.sampling.collapsed.covariance import covariance_root
+from shrinkage.sampling.collapsed.batched import (
+    add_product,
+    add_scaled,
+    fill,
+    invert_each,
+    rotate_in_each,
+)
+from shrinkage.sampling.collapsed.covariance import covariance_root, is_unchanged
 from shrinkage.sampling.collapsed.linear import (
     add_columns,
     clear,
@@ -18,11 +25,17 @@ from shrinkage.sampling.collapsed.linear import (
     copy,
     dot,
     rotate_in,
-    same,
     solve_back,
     solve_forward,
 )
-from shrinkage.sampling.collapsed.scales import assign, decide, log_prior_ratio, shift, shift_odds
+from shrinkage.sampling.collapsed.scales import (
+    assign,
+    decide,
+    log_prior_ratio,
+    random_walk,
+    shift,
+    shift_odds,
+)
 from shrinkage.sampling.collapsed.state import (
     ETA,
     LEVELS,
@@ -35,7 +48,14 @@ from shrinkage.sampling.collapsed.state import (
 )
 from shrinkage.sampling.collapsed.system import forget
 
+NESTED_STEPS = 4  # [four nested groupings, in `benchmarks/tail.py`]
 COARSE_TERM, COARSE_EFFECT, FINE_TERM, FINE_EFFECT, PARENTS = range(5)  # in `Rows.nesting`
+
+
+@kernel
+def effect_count(state: State) -> int:
+    """Give G q for the current term. Arrays have room for the largest term."""
+    return len(state.system.level_kind) * len(state.work.root)
 
 
 @kernel
@@ -44,16 +64,15 @@ def add_by_level(
 ) -> None:
     """Add to each level's q entries of ``out`` its kind's matrix times its q entries of x."""
     kind = state.system.level_kind
-    q = matrices.shape[1]
-    if q == 1:
-        for level in range(len(kind)):
-            out[level] += matrices[kind[level], 0, 0] * x[level]
-        return
-    for level in range(len(kind)):
-        for i in range(q):
-            for j in range(q):
-                entry = matrices[kind[level], j, i] if transposed else matrices[kind[level], i, j]
-                out[level * q + i] += entry * x[level * q + j]
+    q = len(matrices)
+    for i in range(q):
+        for j in range(q):
+            entry = matrices[j, i] if transposed else matrices[i, j]
+            source = x[j:]
+            target = out[i:]
+            for level in range(len(kind)):
+                place = np.uint64(level * q)
+                target[place] += entry[np.uint64(kind[level])] * source[place]
 
 
 @kernel
@@ -80,60 +99,61 @@ def condition(state: State, point: Point) -> None:
     """Set each kind's distribution of u, given its block's residual e = R u + noise.
 
     1. The precision is U' U = Sigma^-1 + R' R / sigma^2.
-    2. The mean is the gain, (U' U)^-1 R' / sigma^2, times e.
-    3. The root of the covariance is U^-1.
+    2. The root of the covariance is U^-1.
+    3. The mean is the gain, U^-1 U'^-1 R' / sigma^2, times e.
     """
     loadings = state.system.loadings
     effects = state.effects
     noise = point.scales[NOISE]
-    if effects.conditioned[-1] == state.system.term and same(point.scales, effects.conditioned):
+    if is_unchanged(effects.conditioned, state, point):
         return
-    copy(point.scales, effects.conditioned[:-1])
-    effects.conditioned[-1] = state.system.term
-    prior_root = covariance_root(point.scales, state.system.term, state.work.root)
-    q = len(prior_root)
-    if q == 1:
-        for k in range(len(loadings)):
-            loading = loadings[k, 0, 0]
-            root = 1 / sqrt(1 / prior_root[0, 0] ** 2 + loading * loading / noise)
-            effects.inverse_root[k, 0, 0] = 1 / root
-            effects.gain[k, 0, 0] = root * root * loading / noise
-            effects.root[k, 0, 0] = root
-        return
+    from_prior = effects.from_prior
+    _set_prior_precision_root(state, point, from_prior)
+    rows = state.work.by_kind
+    kinds = len(state.system.counts)
+    q = len(from_prior)
+
+    for i in range(q):  # 1
+        for j in range(i, q):
+            fill(effects.inverse_root[i, j, :kinds], from_prior[i, j])
+    for i in range(q):
+        for j in range(i, q):
+            add_scaled(1 / sqrt(noise), loadings[i, j], clear(rows[j, :kinds]))
+        rotate_in_each(effects.inverse_root, rows, i, kinds)
+
+    invert_each(effects.inverse_root, effects.root, kinds)  # 2
+
+    for i in range(q):  # 3
+        for m in range(i, q):  # row i of R U^-1 / sigma^2
+            row = clear(rows[m, :kinds])
+            for j in range(i, m + 1):
+                add_product(loadings[i, j], effects.root[j, m], row)
+            for k in range(kinds):
+                row[k] *= 1 / noise
+        for j in range(q):
+            gain = clear(effects.gain[j, i, :kinds])
+            for m in range(max(i, j), q):
+                add_product(effects.root[j, m], rows[m], gain)
+
+
+@kernel
+def _set_prior_precision_root(state: State, point: Point, out: np.ndarray) -> None:
+    """Set ``out`` to the upper Cholesky factor of Sigma^-1."""
+    root = covariance_root(point.scales, state.system.term, state.work.root)
     row = state.work.one_level
-    from_prior = effects.inverse_root[-1]  # the last kind overwrites it
-    for i in range(q):
-        clear(from_prior[i])
-    for i in range(q):
+    for i in range(len(root)):
+        clear(out[i])
+    for i in range(len(root)):
         clear(row)[i] = 1
-        solve_back(prior_root, row)
-        rotate_in(from_prior, row, row[:0], 0.0)
-    for k in range(len(loadings)):
-        upper = effects.inverse_root[k]
-        copy(from_prior, upper)
-        for i in range(q):  # 1
-            for j in range(q):
-                row[j] = loadings[k, i, j] / sqrt(noise)
-            rotate_in(upper, row, row[:0], 0.0)
-        for i in range(q):  # 2
-            for j in range(q):
-                row[j] = loadings[k, i, j] / noise
-            solve_forward(upper, row)
-            solve_back(upper, row)
-            for j in range(q):
-                effects.gain[k, j, i] = row[j]
-        for i in range(q):  # 3
-            clear(row)[i] = 1
-            solve_back(upper, row)
-            for j in range(q):
-                effects.root[k, j, i] = row[j]
+        solve_back(root, row)
+        rotate_in(out, row, row[:0], 0.0)
 
 
 @kernel
 def conditional_mean(state: State, beta: np.ndarray, out: np.ndarray) -> None:
     """Set ``out`` to the effects' mean given the coefficients, after `condition`."""
     levels = state.system.levels
-    used = len(state.system.level_kind) * len(state.work.root)
+    used = effect_count(state)
     residual = state.effects.residual[:used]
     copy(levels[-1, :used], residual)
     add_columns(levels, beta, -1.0, residual)
@@ -164,7 +184,7 @@ def standardise(state: State) -> None:
 def draw_effects(state: State, rng: Generator) -> None:
     """Draw the term's effects given the coefficients and the scales."""
     effects = state.effects
-    for i in range(len(state.system.level_kind) * len(state.work.root)):
+    for i in range(effect_count(state)):
         effects.standard[i] = rng.standard_normal()
     condition(state, state.now)
     place(state, state.now.beta, effects.standard, effects.values[state.system.term])
@@ -210,7 +230,7 @@ def begin_turn(state: State) -> None:
     for i in range(len(residual)):
         residual[i] = (rows.pseudo[i] - eta[i]) * sqrt(rows.weight[i])
 
-    between = system.levels[-1]  # 3
+    between = system.levels[-1, : effect_count(state)]  # 3
     scatter(rows.basis[term], rows.codes[term], residual, between)
     gather(rows.basis[term], rows.codes[term], between, -1.0, residual)
 
@@ -225,7 +245,7 @@ def begin_turn(state: State) -> None:
     add_columns(system.table, state.now.beta, 1.0, within)  # 5
     add_columns(system.levels, state.now.beta, 1.0, between)
     add_by_level(state, system.loadings, False, values[term], between)
-    copy(between, system.table[-1, system.steady :])
+    copy(between, system.table[-1, system.steady : system.steady + len(between)])
     forget(state)
 
 
@@ -262,11 +282,13 @@ def log_effects_density(
 
 
 @kernel
-def _log_nested_marginal(state: State, point: Point, pair: np.ndarray) -> float:
+def _log_nested_marginal(state: State, point: Point, which: int) -> float:
     """Integrate out the shifts; leave their precisions P, and P times their means, in scratch."""
     linear = state.effects.by_effect[0]
     precision = state.effects.by_effect[1]
     pull = state.effects.by_effect[2]
+    pair = state.rows.nesting[which]
+    multiples = state.rows.multiples[which]
     sizes = state.effects.sizes
     u = state.effects.values
     outer = pair[COARSE_TERM]
@@ -279,8 +301,8 @@ def _log_nested_marginal(state: State, point: Point, pair: np.ndarray) -> float:
     for level in range(sizes[inner, LEVELS]):
         parent = pair[PARENTS + level]
         if parent >= 0:
-            linear[parent] += pull[level]
-            precision[parent] += fine
+            linear[parent] += multiples[level] * pull[level]
+            precision[parent] += multiples[level] ** 2 * fine
     for level in range(sizes[outer, LEVELS]):
         total += 0.5 * (linear[level] ** 2 / precision[level] - log(precision[level]))
     return total + more
@@ -288,30 +310,37 @@ def _log_nested_marginal(state: State, point: Point, pair: np.ndarray) -> float:
 
 @kernel
 def nested_centring(state: State, move: np.ndarray, rng: Generator) -> None:
-    """Add a shift to each coarse level's effect, and take it from the fine levels inside it.
+    """Add a shift to each coarse level's effect, and take as much from the fine levels inside it.
 
     No row's mean changes, so only the prior speaks.
 
-    1. Move the odds of the two variances, with the shifts integrated out.
+    1. Integrate out the shifts. In turn, move the odds of the two variances, and the coarse one.
     2. Draw the shifts, which are independent normals, and apply them.
     """
     effects = state.effects
     q = len(state.work.root)
-    pair = state.rows.nesting[move[TARGET]]
+    which = move[TARGET]
+    pair = state.rows.nesting[which]
+    multiples = state.rows.multiples[which]
     coarse_term, coarse_effect, fine_term, fine_effect = pair[:PARENTS]
 
-    assign(state.trial, state.now)  # 1
-    coarse = position(q, coarse_term, coarse_effect, coarse_effect)
+    coarse = position(q, coarse_term, coarse_effect, coarse_effect)  # 1
     fine = position(q, fine_term, fine_effect, fine_effect)
-    shift_odds(state.trial.scales, coarse, fine, 1.0, shift(state, move, rng))
-    ratio = log_prior_ratio(state) - _log_nested_marginal(state, state.now, pair)
-    ratio += _log_nested_marginal(state, state.trial, pair)
-    if decide(state, move, ratio, rng):
-        assign(state.now, state.trial)
-    else:
-        _log_nested_marginal(state, state.now, pair)
+    reach = dot(multiples, multiples) / effects.sizes[fine_term, LEVELS]
+    height = _log_nested_marginal(state, state.now, which)
+    for step in range(NESTED_STEPS):
+        assign(state.trial, state.now)
+        if step % 2:
+            random_walk(state, coarse, shift(state, move, rng))
+        else:
+            shift_odds(state.trial.scales, coarse, fine, 1 / reach, shift(state, move, rng))
+        proposed = _log_nested_marginal(state, state.trial, which)
+        if decide(state, move, log_prior_ratio(state) + proposed - height, rng):
+            assign(state.now, state.trial)
+            height = proposed
 
-    shifts = effects.by_effect[0]  # 2
+    _log_nested_marginal(state, state.now, which)  # 2
+    shifts = effects.by_effect[0]
     precision = effects.by_effect[1]
     for level in range(effects.sizes[coarse_term, LEVELS]):
         shifts[level] += rng.standard_normal() * sqrt(precision[level])
@@ -320,4 +349,4 @@ def nested_centring(state: State, move: np.ndarray, rng: Generator) -> None:
     for level in range(effects.sizes[fine_term, LEVELS]):
         parent = pair[PARENTS + level]
         if parent >= 0:
-            effects.values[fine_term, level * q + fine_effect] -= shifts[parent]
+            effects.values[fine_term, level * q + fine_effect] -= multiples[level] * shifts[parent]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from shrinkage.compiling import kernel
+from shrinkage.elementary import log1p
 from shrinkage.sampling.collapsed.covariance import entry, whitened_walk
 from shrinkage.sampling.collapsed.effects import add_by_level, condition, log_effects_density, place
 from shrinkage.sampling.collapsed.linear import copy
@@ -93,11 +94,11 @@ def _listen_to_rows(state: State, k: int) -> None:
     q = len(state.work.root)
     noise = state.now.scales[NOISE]
     for level in range(len(system.level_kind)):
-        loadings = system.loadings[system.level_kind[level]]
         linear = precision = 0.0
         for i in range(k + 1):
-            linear -= loadings[i, k] * state.effects.residual[level * q + i]
-            precision += loadings[i, k] * loadings[i, k]
+            loading = system.loadings[i, k, system.level_kind[level]]
+            linear -= loading * state.effects.residual[level * q + i]
+            precision += loading * loading
         state.effects.by_effect[LINEAR, level] = linear / noise
         state.effects.by_effect[PRECISION, level] = precision / noise
 
@@ -108,11 +109,12 @@ def _log_marginal(state: State, point: Point, k: int) -> tuple[float, float]:
     by_level = state.effects.by_effect
     u = state.fitted.trial_effects
     total, from_prior = log_effects_density(state, point, state.system.term, u, k, by_level[PULL])
-    for level in range(len(state.system.level_kind)):
+    levels = len(state.system.level_kind)
+    for level in range(levels):
         linear = by_level[LINEAR, level] - by_level[PULL, level]
-        precision = by_level[PRECISION, level] + from_prior
-        total += 0.5 * (linear * linear / precision - log(precision))
-    return total, from_prior
+        from_rows = by_level[PRECISION, level]
+        total += 0.5 * (linear * linear / (from_rows + from_prior) - log1p(from_rows / from_prior))
+    return total - 0.5 * levels * log(from_prior), from_prior
 
 
 @kernel
@@ -127,6 +129,6 @@ def _draw_effect(state: State, k: int, rng: Generator) -> None:
         precision = by_level[PRECISION, level] + from_prior
         change = (linear + sqrt(precision) * rng.standard_normal()) / precision
         state.fitted.trial_effects[level * q + k] += change
-        loadings = system.loadings[system.level_kind[level]]
         for i in range(k + 1):
-            state.effects.residual[level * q + i] += loadings[i, k] * change
+            loading = system.loadings[i, k, system.level_kind[level]]
+            state.effects.residual[level * q + i] += loading * change

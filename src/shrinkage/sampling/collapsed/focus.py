@@ -13,8 +13,8 @@ from numpy.random import Generator
 from shrinkage.compiling import kernel
 from shrinkage.elementary import exp
 from shrinkage.sampling.collapsed.linear import add_columns, clear, copy, set_gram
-from shrinkage.sampling.collapsed.scales import assign, decide, propose
-from shrinkage.sampling.collapsed.state import GLOBAL, Focus, Point, State
+from shrinkage.sampling.collapsed.scales import assign, count, decide, propose
+from shrinkage.sampling.collapsed.state import GLOBAL, KIND, Focus, Move, Point, State
 from shrinkage.sampling.collapsed.sweep import LEAST_VISITS, informed_swap, invert, slice_sweep
 from shrinkage.sampling.collapsed.system import (
     draw_coefficients,
@@ -23,44 +23,53 @@ from shrinkage.sampling.collapsed.system import (
     set_residuals,
 )
 
-COLUMNS_PER_SWAP = 3  # [large spectra, in `benchmarks/tail.py`]
-
 
 @kernel
 def focused_pass(state: State, focus: Focus, rng: Generator) -> None:
-    """For each focused move, choose a new part and integrate its coefficients out.
+    """Take a new part for each move of a shared scale, with the swaps that come before it."""
+    moves = state.schedule.focused[0]
+    set_residuals(state, state.now.beta, focus.residual)
+    first = 0
+    for turn in range(len(moves)):
+        if moves[turn, KIND] != Move.INFORMED_SWAP:
+            _move_part(state, focus, moves[first:turn], moves[turn], rng)
+            first = turn + 1
+
+
+@kernel
+def _move_part(
+    state: State, focus: Focus, swaps: np.ndarray, walk: np.ndarray, rng: Generator
+) -> None:
+    """Make moves with one part's coefficients integrated out.
 
     1. Choose the columns, and make their system.
     2. Swap their local scales, and sweep them.
-    3. Make the move, of a shared scale.
+    3. Move a shared scale.
     4. Draw the part's coefficients.
     """
     part = focus.part
     columns = focus.columns
     now = state.now
-    moves = state.schedule.focused[0]
-    set_residuals(state, now.beta, focus.residual)
-    for turn in range(len(moves)):
-        if not _choose(state, focus, rng):  # 1
-            continue
-        _gather(state, focus)
-        if _log_marginal(focus, now, focus.residual) == -inf:
-            continue
+    if not _choose(state, focus, rng):  # 1
+        return
+    _gather(state, focus)
+    if _log_marginal(focus, now, focus.residual) == -inf:
+        return
 
-        invert(part, True)  # 2
-        for _ in range(len(columns) // COLUMNS_PER_SWAP):
-            informed_swap(part, rng)
-        slice_sweep(part, False, True, rng)
-        for k in range(len(columns)):
-            now.local[columns[k]] = part.now.local[k]
-            now.variance[columns[k]] = part.now.variance[k]
+    invert(part, True)  # 2
+    for turn in range(len(swaps)):
+        count(state, swaps[turn], 1.0 * informed_swap(part, rng))
+    slice_sweep(part, False, True, rng)
+    for k in range(len(columns)):
+        now.local[columns[k]] = part.now.local[k]
+        now.variance[columns[k]] = part.now.variance[k]
 
-        _walk(state, focus, moves[turn], rng)  # 3
+    _walk(state, focus, walk, rng)  # 3
 
-        draw_coefficients(part, rng)  # 4
-        for k in range(len(columns)):
-            now.beta[columns[k]] = part.now.beta[k]
-        set_residuals(part, part.now.beta, focus.residual)
+    draw_coefficients(part, rng)  # 4
+    for k in range(len(columns)):
+        now.beta[columns[k]] = part.now.beta[k]
+    set_residuals(part, part.now.beta, focus.residual)
 
 
 @kernel

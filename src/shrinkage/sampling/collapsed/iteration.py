@@ -22,13 +22,14 @@ from shrinkage.sampling.collapsed.state import (
     KIND,
     LEVELS,
     NOW,
+    START,
     WIDTH,
     Focus,
     Move,
     Record,
     State,
     System,
-    pick,
+    in_turn,
 )
 from shrinkage.sampling.collapsed.system import draw_coefficients
 
@@ -60,14 +61,13 @@ def advance_by_row(
 ) -> None:
     """Fill the record, for any model. Each group term takes a turn."""
     state = refer(whole)
-    sizes = state.effects.sizes
     if state.rows.log_kernel:
         evaluate(state, state.now, NOW)
     for draw in range(len(record.beta)):
         for iteration in range(start + draw * thin, start + (draw + 1) * thin):
             careful = iteration < CLIMBING or iteration % state.schedule.careful_every == 0
-            for term in range(len(sizes)):
-                turn = refer(State(pick(systems, sizes, term), *whole[1:]))
+            for term in range(len(state.effects.sizes)):
+                turn = refer(in_turn(whole, systems, term))
                 careful = _take_turn(turn, iteration, careful, rng)
             _end_iteration(state, iteration, rng)
         _write(state, refer(record), draw)
@@ -152,14 +152,13 @@ def _write_effects(state: State, record: Record, draw: int) -> None:
     """Record the group effects in the data's units, without their padding."""
     effects = state.effects
     q = len(state.work.root)
-    out = clear(record.effects[draw])
     for term in range(len(effects.sizes)):
         levels = effects.sizes[term, LEVELS]
         width = effects.sizes[term, WIDTH]
         values = effects.values[term]
+        out = clear(record.effects[draw, effects.sizes[term, START] :][: levels * width])
         for k in range(width):
             for j in range(k, width):
                 unit = effects.units[term, k, j]
                 for level in range(levels):
                     out[level * width + k] += unit * values[level * q + j]
-        out = out[levels * width :]

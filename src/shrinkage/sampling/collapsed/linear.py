@@ -13,6 +13,7 @@ from shrinkage.compiling import kernel
 from shrinkage.sampling.collapsed.native import fortran
 
 SMALL = 16
+STRETCH = 256  # entries of each of a few columns, which then stay in the fastest cache
 # Fortran reads a C-ordered array as its transpose, so its lower triangle is our upper one.
 LOWER, PLAIN, TRANSPOSED, LEFT = b"LNTL"
 
@@ -99,15 +100,14 @@ def add_inner_products(out: np.ndarray, columns: np.ndarray, used: int) -> None:
     side = _side(out)
     count, length = columns.shape
     _require(side <= count and 0 <= used <= length and length > 0)
-    if side > SMALL or used > 8 * SMALL:
+    if side > SMALL:
         _syrk(LOWER, TRANSPOSED, side, used, 1.0, columns, length, 1.0, out, side)
         return
-    for j in range(side):
-        for k in range(j, side):
-            total = 0.0
-            for i in range(used):
-                total += columns[j, i] * columns[k, i]
-            out[j, k] += total
+    for low in range(0, used, STRETCH):
+        high = min(low + STRETCH, used)
+        for j in range(side):
+            for k in range(j, side):
+                out[j, k] += dot(columns[j, low:high], columns[k, low:high])
 
 
 @kernel

@@ -106,7 +106,7 @@ def level_leap(state: State, move: np.ndarray, rng: Generator) -> None:
             if k == ANY_EFFECT:
                 line[level * q + j] = rng.standard_normal()
             else:
-                line[level * q + j] = effects.inverse_root[kinds[level], j, k]
+                line[level * q + j] = effects.inverse_root[j, k, kinds[level]]
     in_effects = clear(state.fitted.trial_effects)
     add_by_level(state, effects.root, False, line, in_effects)
     reach = clear(state.fitted.residual)

@@ -117,7 +117,7 @@ def gibbs_by_column(state: State, rng: Generator) -> None:
     set_residuals(state, now.beta, residual)
     total = local_total(state, now)
     for j in range(len(now.beta)):
-        column = state.system.table[j]
+        column = state.system.table[j, : len(residual)]
         s = q = 0.0
         for i in range(len(column)):
             s += weight[i] * column[i] * column[i]

@@ -1,7 +1,6 @@
 """A specification in the compiled code's terms: what all chains share."""
 
 from functools import cached_property
-from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from shrinkage.model.group_spreads import partial_correlation_priors
 from shrinkage.model.specification import Specification
 from shrinkage.priors import ScalePrior
 from shrinkage.sampling.collapsed import reduction
-from shrinkage.sampling.collapsed.reduction import Reduction, TermColumns
+from shrinkage.sampling.collapsed.reduction import Reduction
 from shrinkage.sampling.collapsed.stand_in import addresses
 from shrinkage.sampling.collapsed.state import (
     EXPONENT,
@@ -26,6 +25,7 @@ from shrinkage.sampling.collapsed.state import (
     System,
     position,
 )
+from shrinkage.sampling.collapsed.terms import Terms, arrange, fill_level_columns, nesting
 
 MOST_SIDE = 5_000  # of the matrix that is factorised: the lesser of rows and coefficients
 TWIN_CORRELATION = 0.999
@@ -54,7 +54,8 @@ class Problem:
     Attributes
     ----------
     x
-        (p, n): the intercept, and then the columns in ``order``.
+        (p, n): the intercept, and then the columns in ``order``. Between the unshrunk and the
+        shrunk come the ``level_columns``, of the terms that take no turn.
     exact
         Whether the noise is normal, so that the first stand-in is the likelihood itself.
     reduced
@@ -67,12 +68,15 @@ class Problem:
         family = spec.family
         self.spec = spec
         self.exact = family.gaussian
-        self.reduced = self.exact and len(spec.design.group_terms) < 2
+        self.terms = arrange(spec)
+        self.groupings = self.terms.by_turns
+        self.reduced = self.exact and len(self.groupings) == 1
         self.has_local = bool(spec.mixture and spec.mixture.local_scale)
         self.positions = {name: POSITIONS.get(name, SHAPE) for name in spec.scales}
         self.order = np.argsort(spec.columns.shrunk, kind="stable")
-        self.x, self.offset = _columns(spec, self.order)
-        self.groupings = _groupings(spec)
+        unshrunk = 1 + np.count_nonzero(~spec.columns.shrunk)
+        self.level_columns = slice(unshrunk, unshrunk + self.terms.level_count)
+        self.x, self.offset = _columns(spec, self.order, self.terms, self.level_columns)
         self.q = len(self.groupings[0].z)
 
         # Known standard errors are sigma times a known factor, with sigma held at a typical one.
@@ -88,7 +92,7 @@ class Problem:
 
         p, n = self.x.shape
         one_variance = spec.columns.exchangeable and not self.has_local
-        alike = self.reduced and one_variance and p > LEAST_ROTATED
+        alike = self.reduced and one_variance and not self.terms.as_columns and p > LEAST_ROTATED
         self.diagonal = alike and spec.columns.centred and not (spec.design.group_terms or known)
         self.rotation = None
         columns = self.x
@@ -100,13 +104,15 @@ class Problem:
         self.mean_square = np.array([[*power, np.sum(g.z[0] ** 2) / n] for g in self.groupings])
 
         unshrunk_sd = spec.fixed[1][~spec.columns.shrunk]
-        fixed_sd = np.append(spec.intercept.sigma, unshrunk_sd)[: len(power)]
+        level_sd = np.full(self.terms.level_count, spec.spread)  # a guess; it is learned
+        fixed_sd = np.concatenate([[spec.intercept.sigma], unshrunk_sd, level_sd])[: len(power)]
         self.wide = _is_wide(reductions, power, fixed_sd**2, spec.spread)
         self.first = self.stand_in(weight, pseudo, reductions)
         mixture = spec.mixture
         self.priors = ScalePriors(
             densities=self._densities(),
             fixed_variance=fixed_sd**2,
+            level_scales=self._level_scales(),
             has_local=self.has_local,
             relative_to_noise=bool(mixture and mixture.relative_to_noise),
             normalised=bool(mixture and mixture.normalised and self.has_local),
@@ -117,6 +123,19 @@ class Problem:
     def position(self, term: int, row: int, column: int) -> int:
         """Find a term's variance (on the diagonal) or partial correlation among the scales."""
         return position(self.q, term, row, column)
+
+    @cached_property
+    def column_scales(self) -> np.ndarray:
+        """The positions of the variances of the terms that take no turn."""
+        blocks = range(len(self.groupings), len(self.terms.order))
+        return np.array([self.position(term, 0, 0) for term in blocks], dtype=np.int64)
+
+    @cached_property
+    def predictors(self) -> np.ndarray:
+        """Mark the columns that are not group levels."""
+        marks = np.ones(len(self.x), dtype=bool)
+        marks[self.level_columns] = False
+        return marks
 
     @cached_property
     def learned(self) -> np.ndarray:
@@ -185,7 +204,8 @@ class Problem:
             diagonal=self.diagonal,
             merge=self.reduced,
         )
-        sizes = np.column_stack([[(each.levels, each.width) for each in self.groupings], counts])
+        shapes = [(each.levels, each.width) for each in self.groupings]
+        sizes = np.column_stack([shapes, counts, self.terms.starts[: len(shapes)]])
         rows = self._rows
         if not self.reduced:
             rows = rows._replace(weight=weight, pseudo=pseudo)
@@ -201,6 +221,7 @@ class Problem:
         y = self.y
         wanted = slice(0 if self.reduced else None)
         log_kernel, log_normaliser = [0, 0] if self.exact else addresses(family)
+        pairs, multiples = nesting(self.groupings)
         return Rows(
             x=self.x[:, wanted],
             usual=np.empty(0) if self.exact else self.usual,
@@ -213,7 +234,8 @@ class Problem:
             else _distinct(family, y, self.size, self.row_power),
             log_kernel=log_kernel,
             log_normaliser=log_normaliser,
-            nesting=_nesting(self.groupings),
+            nesting=pairs,
+            multiples=multiples,
             weight=np.empty(0),
             pseudo=np.empty(0),
             basis=np.empty((0, 0, 0)),
@@ -224,7 +246,8 @@ class Problem:
 
     def _densities(self) -> np.ndarray:
         spec = self.spec
-        densities = np.zeros((self.position(len(self.groupings), 0, 0) + 1, EXPONENT + 1))
+        blocks = len(self.groupings) + len(self.terms.as_columns)
+        densities = np.zeros((self.position(blocks, 0, 0) + 1, EXPONENT + 1))
         for name, (prior, unit) in spec.scales.items():
             densities[self.positions[name]] = density_row(prior, unit)
         if spec.has_sigma:
@@ -233,12 +256,17 @@ class Problem:
             densities[NOISE, INVERSE_RATE] += rounding ** densities[NOISE, EXPONENT]
         if spec.mixture and spec.mixture.local_scale:
             densities[LOCAL] = density_row(spec.mixture.local_scale)
-        for t, term in enumerate(spec.design.group_terms):
+        for t, place in enumerate(self.terms.order):
+            term = spec.design.group_terms[place]
             for k in range(len(term.effects)):
                 densities[self.position(t, k, k)] = density_row(spec.tau_prior)
             for (j, k), prior in zip(term.pairs, partial_correlation_priors(term), strict=True):
                 densities[self.position(t, k, j)] = density_row(prior)
         return densities
+
+    def _level_scales(self) -> np.ndarray:
+        levels = np.array([each.levels for each in self.terms.as_columns], dtype=np.int64)
+        return np.repeat(self.column_scales, levels)
 
     def _twins(self, first: int) -> np.ndarray:
         gram = self.first.systems.gram[0, first:, first:] if self.has_local else np.empty((0, 0))
@@ -252,7 +280,8 @@ class Problem:
         sizes = np.zeros((len(found), self.mean_square.shape[1] - 1))
         for row, each in zip(sizes, found, strict=True):
             own = each.coefficients[self.order]
-            row[1:] = abs(own if self.rotation is None else self.rotation @ own)
+            own = abs(own if self.rotation is None else self.rotation @ own)
+            row[self.predictors[: len(row)]] = [0, *own]
         return sizes
 
     def _cancelling(self) -> np.ndarray:
@@ -276,40 +305,18 @@ def matching_normal(
     return weight, eta + slope / weight
 
 
-def _columns(spec: Specification, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _columns(
+    spec: Specification, order: np.ndarray, terms: Terms, levels: slice
+) -> tuple[np.ndarray, np.ndarray]:
     """Give the intercept and the columns as rows, and eta at the priors' means."""
     columns = spec.columns.matrix()
-    x = np.ones((len(order) + 1, len(columns)))
-    np.take(columns.T, order, axis=0, out=x[1:], mode="clip")  # "clip" spares a copy
+    x = np.ones((len(order) + terms.level_count + 1, len(columns)))
+    unshrunk, shrunk = np.split(order, [levels.start - 1])
+    # "clip" spares a copy.
+    np.take(columns.T, unshrunk, axis=0, out=x[1 : levels.start], mode="clip")
+    np.take(columns.T, shrunk, axis=0, out=x[levels.stop :], mode="clip")
+    fill_level_columns(terms, x[levels])
     return x, spec.intercept.mu + columns @ spec.fixed[0]
-
-
-def _groupings(spec: Specification) -> list[TermColumns]:
-    terms = spec.design.group_terms
-    if not terms:
-        return [TermColumns(np.zeros((1, 0)), np.zeros(0, np.int64), levels=0, width=0)]
-    q = max(len(term.effects) for term in terms)
-    groupings = []
-    for term, units in zip(terms, spec.effect_units, strict=True):
-        z = np.zeros((q, len(term.codes)))
-        z[: len(units)] = units.T @ term.z.T
-        groupings.append(TermColumns(z, term.codes.astype(np.int64), len(term.levels), len(units)))
-    return groupings
-
-
-def _nesting(groupings: list[TermColumns]) -> np.ndarray:
-    """Find each effect that a coarse term shares with a fine term nested in it."""
-    most = max(each.levels for each in groupings)
-    found = []
-    for (a, coarse), (b, fine) in permutations(enumerate(groupings), 2):
-        parents = np.full(most, -1)
-        parents[fine.codes] = coarse.codes
-        if (parents[fine.codes] != coarse.codes).any():
-            continue
-        for j, k in product(range(coarse.width), range(fine.width)):
-            if coarse.z[j].any() and np.array_equal(coarse.z[j], fine.z[k]):
-                found.append([a, j, b, k, *parents])
-    return np.array(found, dtype=np.int64).reshape(-1, 4 + most)
 
 
 def _distinct(family: Family, y: np.ndarray, size: np.ndarray, power: np.ndarray) -> np.ndarray:

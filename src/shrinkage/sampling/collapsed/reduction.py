@@ -146,7 +146,7 @@ def stack(
         levels=levels,
         block_kind=kinds.block_kind,
         level_kind=kinds.level_kind,
-        loadings=kinds.loadings,
+        loadings=np.moveaxis(kinds.loadings, 1, -1),
         counts=kinds.counts,
         gram=columns @ columns.mT,
         mean_square=mean_square,

@@ -24,6 +24,7 @@ MATCHING_ROUNDS = (2, 2, 4, 8, 24, 60)  # iterations between one stand-in and th
 TUNING_ROUND = 50  # after the last
 SURVEY_ROUNDS = (100, 400)  # when scouts disagree: one more match, and then draws of each mode
 MOST_SURVEYED = 4_000_000  # values of each chain's draws
+FEW_CELLS = 6000  # of the table; matching is then most of warm-up, and threads only hinder it
 SETTLED_R_HAT = 1.5
 MOST_DOUBLINGS = 5
 INDISPENSABLE = (
@@ -66,7 +67,17 @@ class CollapsedSampler:
             self._warm_up()
         record = self._record(len(self.chains), draws, kept=True)
         self._run(self.chains, [draws], record, thin)
+        self._copy_level_columns(record)
         return self._named(record)
+
+    def _copy_level_columns(self, record: Record) -> None:
+        """Put the coefficients that are really group effects among those, in the data's units."""
+        terms = self.problem.terms
+        beta = record.beta[..., self.problem.level_columns]
+        for block, (_, _, levels, _) in enumerate(terms.as_columns, start=len(terms.by_turns)):
+            unit = self.spec.effect_units[terms.order[block]].item()
+            record.effects[..., terms.starts[block] :][..., :levels] = unit * beta[..., :levels]
+            beta = beta[..., levels:]
 
     def _warm_up(self) -> None:
         """Tune the chains, and go on for twice as long until they agree on the scales."""
@@ -88,7 +99,7 @@ class CollapsedSampler:
 
     def _refuse_if_noiseless(self, record: Record) -> None:
         """Give up on unsettled chains that sink to an exact fit, where no stand-in can follow."""
-        if not self.problem.exact:
+        if self.spec.has_sigma and not self.problem.exact:
             own = Record(*(each[: len(self.chains)] for each in record))
             refuse_noiseless(self.spec.design, self._named(own))
 
@@ -134,12 +145,12 @@ class CollapsedSampler:
         problem = self.problem
         now = self.chains[0].state.now
         local = self.spec.columns.shrunk.sum() if kept and problem.has_local else 0
-        effects = sum(each.levels * each.width for each in problem.groupings) if kept else 0
+        effects = problem.terms.level_count + sum(g.levels * g.width for g in problem.groupings)
         return Record(
             beta=np.empty((chains, draws, len(now.beta))),
             scales=np.empty((chains, draws, len(now.scales))),
             local=np.empty((chains, draws, local), dtype=np.float32),
-            effects=np.empty((chains, draws, effects)),
+            effects=np.empty((chains, draws, effects if kept else 0)),
             statistics=np.empty((chains, draws, len(self.timetable.statistics) + 1)),
             packed=np.empty((chains, draws, self._packed_size() if packed else 0)),
         )
@@ -169,13 +180,16 @@ class CollapsedSampler:
                 own = Record(*(each[number, :length] for each in record))
                 chains[number].advance(own, thin, tick)
 
-        self._on_threads(run, len(chains))
+        mostly_python = (
+            len(rounds) > 1 and self.problem.x.size < FEW_CELLS and not self.problem.has_local
+        )
+        if self.threads == 1 or mostly_python:
+            for number in range(len(chains)):
+                run(number)
+        else:
+            self._on_threads(run, len(chains))
 
     def _on_threads(self, task: Callable[[int], None], count: int) -> None:
-        if self.threads == 1:
-            for number in range(count):
-                task(number)
-            return
         with ThreadPoolExecutor(self.threads) as pool:
             try:
                 waiting = {pool.submit(task, number) for number in range(count)}
@@ -212,6 +226,8 @@ class CollapsedSampler:
         """Give the coefficients of the priors' columns, in their order."""
         problem = self.problem
         by_column = record.beta[..., 1:]
+        if problem.terms.as_columns:
+            by_column = by_column[..., problem.predictors[1:]]
         if problem.rotation is not None:
             by_column = self._rotated_back(by_column, record.scales, problem.rotation)
         elif (np.diff(problem.order) < 0).any():
@@ -239,7 +255,8 @@ class CollapsedSampler:
         position = self.problem.position
         variances = []
         odds = []
-        for t, term in enumerate(self.spec.design.group_terms):
+        for place, term in enumerate(self.spec.design.group_terms):
+            t = self.problem.terms.order.index(place)
             variances += [position(t, k, k) for k in range(len(term.effects))]
             odds += [position(t, k, j) for j, k in term.pairs]
         partial = scales[..., odds] / (1 + scales[..., odds])

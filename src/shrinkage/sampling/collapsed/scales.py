@@ -25,6 +25,7 @@ from shrinkage.sampling.collapsed.state import (
     NOISE,
     POWER,
     RATE,
+    SHAPE,
     SLAB,
     STEP,
     TAIL,
@@ -34,6 +35,7 @@ from shrinkage.sampling.collapsed.state import (
     Point,
     State,
     is_learned,
+    is_of_columns,
 )
 
 TINY = 1e-100  # keeps products of variances from underflowing; no likelihood can tell it from 0
@@ -59,8 +61,11 @@ def prior_variance[T: (float, np.ndarray)](overall: T, local: T | float, slab: T
 
 @kernel
 def set_variances(state: State, point: Point) -> None:
-    """Bring the shrunk coefficients' variances into line with the scales."""
+    """Bring the variances of levels and of shrunk coefficients into line with the scales."""
     first = len(state.priors.fixed_variance)
+    level_scales = state.priors.level_scales
+    for k in range(len(level_scales)):
+        point.variance[first - len(level_scales) + k] = point.scales[level_scales[k]] + TINY
     overall = point.scales[GLOBAL]
     slab = point.scales[SLAB]
     local = point.local[first:]
@@ -247,16 +252,25 @@ def propose(state: State, move: np.ndarray, rng: Generator) -> float:
 
 @kernel
 def random_walk(state: State, which: int, step: float) -> float:
-    """v' = v + step, for one scale (Metropolis et al. 1953)."""
-    state.trial.scales[which] *= exp(step)
-    if GLOBAL <= which <= SLAB:
+    """v' = v + step, for one scale (Metropolis et al. 1953).
+
+    Heavier tails go with a smaller sigma. So a step in a Student-t's nu keeps sigma (1 + 1 / nu),
+    which its Fisher information makes orthogonal to nu. That shear's Jacobian is 1.
+    """
+    scales = state.trial.scales
+    scales[which] *= exp(step)
+    if which == SHAPE and is_learned(state, NOISE):
+        before = 1 + 1 / sqrt(state.now.scales[SHAPE])
+        after = 1 + 1 / sqrt(scales[SHAPE])
+        scales[NOISE] *= (before / after) ** 2
+    if GLOBAL <= which <= SLAB or is_of_columns(state, which):
         set_variances(state, state.trial)
     return 0.0
 
 
 @kernel
 def independence(state: State, rng: Generator) -> float:
-    """Draw v' afresh from logistics fitted in warm-up: the noise, the global scale and the term's.
+    """Draw v' afresh from logistics fitted in warm-up: all but the scales of other terms' turns.
 
     The ratio is q(v) / q(v') (Hastings 1970).
     """
@@ -265,7 +279,7 @@ def independence(state: State, rng: Generator) -> float:
     ratio = 0.0
     for which in range(len(scales)):
         own = which < EFFECTS or (which - EFFECTS) // block == state.system.term
-        if own and is_learned(state, which):
+        if (own or is_of_columns(state, which)) and is_learned(state, which):
             centre = state.tuning.bulk[0, which]
             width = 0.62 * sqrt(state.tuning.bulk[1, which])  # a tenth wider than the draws
             old = abs(log(scales[which]) - centre) / width

@@ -42,6 +42,7 @@ SIDE_PER_PASS_IF_WIDE = 45  # [permeability, riboflavin]
 SIDE_PER_PASS_IF_LIGHT = 17  # that pass then moves every scale [simulated, Lasso and R2D2]
 SIDE_PER_PASS_IF_FOCUSED = 30  # [large spectra]
 LEAST_FOCUS = 40  # shrunk columns [square spectra]
+FOCUSED_PER_SWAP = 3  # [large spectra]
 COLUMNS_PER_FOCUSED = 11  # nearly twice the share that `LEAST_VISITS` makes certain
 
 
@@ -116,7 +117,7 @@ REGIMES = {
         "The same with hundreds of columns",
         collapsed=("sweep", *SHARED, *NOISES, "jumps"),
         conditional=("interweaving", "sigma"),
-        focused=("global", "slab") * 4,
+        focused=("swaps and global", "swaps and slab") * 4,
     ),
     "stand-in": Regime(  # [sonar; wdbc]
         "Any other family",
@@ -206,9 +207,13 @@ def steps(problem: Problem, term: int) -> dict[str, Moves]:
     def when(wanted: object, kind: Move, target: int = 0, times: int = 1) -> Moves:
         return [(kind, target)] * times if wanted else []
 
+    def after_swaps(position: int) -> Moves:
+        swaps = [(Move.INFORMED_SWAP, 0)] * (_focus_size(problem) // FOCUSED_PER_SWAP)
+        return swaps + walks(position) if walks(position) else []
+
     sigma = walks(NOISE)
     many = _has_many_effects(problem, term)
-    variances = [problem.position(term, k, k) for k in range(grouping.width)]
+    of_columns = walks(*problem.column_scales)
     covariance = walks(*block)
     if grouping.width > 2:  # [growth curves]
         covariance += [(Move.WHITENED_WALK, each) for _, each in covariance]
@@ -236,8 +241,8 @@ def steps(problem: Problem, term: int) -> dict[str, Moves]:
         "shape": walks(SHAPE),
         "global": walks(GLOBAL),
         "slab": walks(SLAB),
-        "groups": _effectwise(problem, term) if many else unchecked,
-        "spreads": walks(*variances) if many else covariance,
+        "groups": (_effectwise(problem, term) if many else unchecked) + of_columns,
+        "spreads": (walks(*block) if many else covariance) + of_columns,
         "fresh": when(walks(NOISE, GLOBAL, *block) and not many, Move.INDEPENDENCE),
         "singletons": when(lonely, Move.VARIANCE_PARTITION, block[0]),
         "dense": when(_is_dense(problem), Move.VARIANCE_PARTITION, GLOBAL),
@@ -249,6 +254,8 @@ def steps(problem: Problem, term: int) -> dict[str, Moves]:
         "swaps": when(choice, Move.INFORMED_SWAP, times=swaps),
         "half the swaps": when(choice, Move.INFORMED_SWAP, times=swaps // 2),
         "four swaps": when(choice, Move.INFORMED_SWAP, times=min(swaps, 4)),
+        "swaps and global": after_swaps(GLOBAL),
+        "swaps and slab": after_swaps(SLAB),
         "transition": [(Move.SURROGATE_TRANSITION, 0)],
         "levels": when(grouping.levels, Move.CRANK_NICOLSON),
         "tails": when(grouping.levels, Move.PRIOR_CRANK_NICOLSON),
@@ -266,7 +273,7 @@ def _has_many_effects(problem: Problem, term: int) -> bool:
     """Tell whether integrating all of a term's effects out, at each step, would cost too much."""
     _, _, levels, width = problem.groupings[term]
     unlike_levels = 0 if problem.exact else levels  # a stand-in weighs no two alike
-    return width >= MANY_EFFECTS or (width > 2 and unlike_levels * width**2 > MANY_ENTRIES)
+    return width >= MANY_EFFECTS or (width > 3 and unlike_levels * width**2 > MANY_ENTRIES)
 
 
 def _effectwise(problem: Problem, term: int) -> Moves:
@@ -390,7 +397,8 @@ def _first_step(problem: Problem, kind: Move, target: int) -> float:
     if kind not in WALKS or target == SLAB:
         return 1.5
     if target >= EFFECTS:
-        levels = problem.groupings[(target - EFFECTS) // problem.q**2].levels
+        terms = problem.groupings + problem.terms.as_columns
+        levels = terms[(target - EFFECTS) // problem.q**2].levels
         return float(np.sqrt(20 / (levels + 1)))
     spare = problem.first.reductions[0].spare
     return float(np.sqrt((12 if target == NOISE else 80) / (spare + 2)))

@@ -77,12 +77,14 @@ def _search(problem: Problem, rng: Generator) -> list[np.ndarray]:
     3. Keep the likeliest that differ, unless normal noise is far likelier.
     """
     family = problem.spec.family
-    p, n = problem.x.shape
+    p = problem.predictors.sum()
+    n = len(problem.y)
     if p > MOST_SEARCHED_COLUMNS or n < 2 * p + 4:
         return []
     response = problem.y - problem.offset
     rows = rng.permutation(n)[:MOST_SEARCHED_ROWS]
-    x = problem.x[:, rows]
+    whole = problem.x[problem.predictors]
+    x = whole[:, rows]
     y = response[rows]
     size = problem.size[rows]
     products = (x[:, None] * x).reshape(p * p, -1).T
@@ -107,7 +109,7 @@ def _search(problem: Problem, rng: Generator) -> list[np.ndarray]:
     found: list[np.ndarray] = []
     while left.any() and len(found) < MOST_FOUND:
         best = np.argmax(np.where(left, heights, -np.inf))
-        found.append(response - beta[best] @ problem.x)
+        found.append(response - beta[best] @ whole)
         distance = np.quantile(abs(gaps - gaps[best]) / size, 1 - LEAST_CLUSTER, axis=1)
         left &= distance > 5 * sigma[best]
     return found
@@ -116,7 +118,7 @@ def _search(problem: Problem, rng: Generator) -> list[np.ndarray]:
 def _reweigh(problem: Problem, gaps: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the sigma of the rows nearest a fit, and every row's weight under heavy tails."""
     family = problem.spec.family
-    p = len(problem.x)
+    p = problem.predictors.sum()
     nearest = p + int(LEAST_CLUSTER * (len(size) - p))
     sigma = np.partition(abs(gaps) / size, nearest, axis=-1)[..., nearest, None]
     sigma = np.maximum(sigma, LEAST_NOISE * problem.spec.spread)

@@ -40,7 +40,7 @@ from shrinkage.sampling.collapsed.system import regress
 
 type Pointer = Any  # to numbers, in compiled code
 
-MOST_CHANGE = 1e13
+MOST_CHANGE = 1e13  # in a log ratio, whose rounding error is then 0.002
 COUNT = types.CPointer(types.int32)
 FLOATS = types.CPointer(types.float64)
 _inlined = cache(register_jitable(forceinline=True, error_model="numpy", fastmath={"contract"}))
@@ -128,7 +128,7 @@ def log_likelihood(state: State, point: Point, which: int) -> float:
 
 
 @kernel
-def log_stand_in(state: State, point: Point, which: int) -> float:
+def _log_stand_in(state: State, point: Point, which: int) -> float:
     """Give the stand-in's log likelihood at eta, now or in the trial."""
     rows = state.rows
     eta = state.fitted.by_row[which, ETA]
@@ -147,6 +147,13 @@ def excess_change(state: State, point: Point) -> float:
     """
     change = evaluate(state, point, TRIAL) - state.fitted.total[NOW]
     return -inf if is_learned(state, NOISE) and abs(change) > MOST_CHANGE else change
+
+
+@kernel
+def likelihood_change(state: State) -> float:
+    """Evaluate the trial's eta; give the change in the true log likelihood."""
+    change = _log_stand_in(state, state.trial, TRIAL) - _log_stand_in(state, state.now, NOW)
+    return change + excess_change(state, state.trial)
 
 
 @kernel
@@ -233,9 +240,9 @@ def decide_by_level(
 @kernel
 def perturbed_mean(state: State, point: Point, data: float, out: np.ndarray) -> None:
     """Regress on ``data`` times the response, with the prior mean and the rows perturbed."""
-    noise = state.fitted.noise
+    noise = state.work.noise
     work = state.work
-    y = state.system.table[-1]
+    y = state.system.table[-1, : len(work.weight)]
     for j in range(len(out)):
         out[j] = sqrt(point.variance[j]) * noise[j]
     for i in range(len(y)):

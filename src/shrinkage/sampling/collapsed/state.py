@@ -32,7 +32,7 @@ NOW, TRIAL = range(2)
 ETA, EXCESS, SLOPE, CURVATURE = range(4)
 
 # The columns of `Effects.sizes`.
-LEVELS, WIDTH, KINDS, BLOCKS = range(4)
+LEVELS, WIDTH, KINDS, BLOCKS, START = range(5)
 
 
 @register_jitable
@@ -100,6 +100,7 @@ class ScalePriors(NamedTuple):
 
     densities: np.ndarray  # (scales + 1, 6)
     fixed_variance: np.ndarray  # of the columns that are not shrunk
+    level_scales: np.ndarray  # the last of those are group levels; the positions of their variances
     has_local: bool
     relative_to_noise: bool
     normalised: bool
@@ -129,7 +130,7 @@ class System(NamedTuple):
     levels: np.ndarray  # (p + 1, G q) one block for each level, before like blocks were merged
     block_kind: np.ndarray
     level_kind: np.ndarray
-    loadings: np.ndarray  # (kinds, q, q) R
+    loadings: np.ndarray  # (q, q, kinds) R, which is upper triangular
     counts: np.ndarray  # (kinds,) levels of each kind
     gram: np.ndarray  # (p, p) of the steady rows, unless the system is wide
     mean_square: np.ndarray  # (p + 1,) of each column of the table, then of the term's first effect
@@ -149,7 +150,7 @@ def pick(systems: System, sizes: np.ndarray, term: int) -> System:
         levels=systems.levels[term],
         block_kind=systems.block_kind[term, : sizes[term, BLOCKS]],
         level_kind=systems.level_kind[term, : sizes[term, LEVELS]],
-        loadings=systems.loadings[term, : sizes[term, KINDS]],
+        loadings=systems.loadings[term],
         counts=systems.counts[term, : sizes[term, KINDS]],
         gram=systems.gram[term],
         mean_square=systems.mean_square[term],
@@ -164,12 +165,14 @@ def pick(systems: System, sizes: np.ndarray, term: int) -> System:
 class Algebra(NamedTuple):
     """A chain's work on a `System`. Its side is m if that is wide, and p if not.
 
-    Each result is kept with the values that it was worked out for, which are NaN at first.
+    `in_turn` shortens the first three arrays. Each result is kept with the values that it was
+    worked out for, which are NaN at first.
     """
 
     weight: np.ndarray  # (m,) each row's precision
-    block_roots: np.ndarray  # (kinds, q, q) of each kind's covariance
-    weighed: np.ndarray  # the noise and group scales of those two, then their log determinant
+    residual: np.ndarray  # (m,) scratch: `misfit`, `log_marginal`, `regress` and `focused_pass`
+    noise: np.ndarray  # (p + m,) scratch: the perturbations that `perturbed_mean` is given
+    weighed: np.ndarray  # the weights' key for `is_unchanged`, then the log determinant
     products: np.ndarray  # (2, side, side) X D X' for two D if wide; else scratch of `invert`
     product_keys: np.ndarray  # (2, p) those D
     factor: np.ndarray  # (side, side) the Cholesky factor of C if wide, else of A
@@ -177,10 +180,14 @@ class Algebra(NamedTuple):
     factored: np.ndarray  # (p + 1,) the variances of those two, then the log marginal
     failures: np.ndarray  # (1,) factorisations that failed since the last draw
     root: np.ndarray  # (q, q) scratch: what `covariance_root` last gave
-    residual: np.ndarray  # (m,) scratch: `misfit`, `log_marginal`, and the response of `regress`
     scaled: np.ndarray  # (p, m) scratch: weighted columns, in `log_marginal` and `invert`
     by_side: np.ndarray  # (side,) scratch: `log_marginal`, and a rank-one update's direction
-    one_level: np.ndarray  # (q,) scratch: `weigh`, `condition` and `log_effects_density`
+    one_level: (
+        np.ndarray
+    )  # (q,) scratch: `condition`, `log_effects_density`, `prior_crank_nicolson`
+    by_kind: np.ndarray  # (q + 1, kinds) scratch: `weigh` and `condition`
+    block_roots: np.ndarray  # (2, q, q, kinds) scratch of `weigh`: factors, and their inverses
+    bands: np.ndarray  # (q, m - steady) scratch of `weigh`, which leaves the zeros between blocks
 
 
 class Inverse(NamedTuple):
@@ -200,13 +207,14 @@ class Effects(NamedTuple):
 
     values: np.ndarray  # (terms, G q)
     standard: np.ndarray  # (G q,) the current term's, in standard normal form
-    gain: np.ndarray  # (kinds, q, q)
-    root: np.ndarray  # (kinds, q, q)
-    inverse_root: np.ndarray  # (kinds, q, q)
-    conditioned: np.ndarray  # the scales for which those three were set, then the term
+    gain: np.ndarray  # (q, q, kinds)
+    root: np.ndarray  # (q, q, kinds)
+    inverse_root: np.ndarray  # (q, q, kinds)
+    conditioned: np.ndarray  # those three's key for `is_unchanged`
     units: np.ndarray  # (terms, q, q) to the data's units
-    sizes: np.ndarray  # (terms, 4) each term's own G, q, kinds and blocks, without padding
+    sizes: np.ndarray  # (terms, 5) each term's own G, q, kinds and blocks; its place in a `Record`
     residual: np.ndarray  # (G q,) scratch: `conditional_mean`, `level_leap` and `effectwise`
+    from_prior: np.ndarray  # (q, q) scratch of `condition`
     whitened: np.ndarray  # (q, G) scratch of `log_effects_density`
     # (3, G q) scratch: `standardise`, `_force`, `nested_centring`, and the moves by level.
     # Each names its rows.
@@ -229,6 +237,9 @@ class Rows(NamedTuple):
     log_kernel: int  # the addresses of the family's compiled functions; 0 for normal noise
     log_normaliser: int
     nesting: np.ndarray  # (pairs, 4 + G) coarse term and effect, fine term and effect, parents
+    multiples: (
+        np.ndarray
+    )  # (pairs, G) the coarse effect's column over the fine one's, by fine level
     weight: np.ndarray  # (n,)
     pseudo: np.ndarray  # (n,)
     basis: np.ndarray  # (terms, q, n) orthonormal within each level, and spanning the weighted z
@@ -248,7 +259,6 @@ class Fitted(NamedTuple):
     counted: np.ndarray  # (1,) the total weight of the iterations in those
     before: Point  # scratch: where a surrogate transition began
     residual: np.ndarray  # (n,) scratch: `begin_turn`, `_force` and the leaps
-    noise: np.ndarray  # (p + m,) scratch: the perturbations that `perturbed_mean` is given
     # (4, p) scratch: `split_hamiltonian` uses all, and `begin_turn`, `_explain` and
     # `cluster_leap` the first
     by_column: np.ndarray
@@ -268,7 +278,8 @@ class Modes(NamedTuple):
 class State(NamedTuple):
     """All that a kernel needs, but for random numbers."""
 
-    system: System  # of the group term whose turn it is; it must come first
+    system: System  # of the group term whose turn it is; `in_turn` needs these two first
+    work: Algebra
     priors: ScalePriors
     schedule: Schedule
     rows: Rows
@@ -276,16 +287,34 @@ class State(NamedTuple):
     now: Point
     trial: Point  # scratch of every Metropolis-Hastings move
     tuning: Tuning
-    work: Algebra
     inverse: Inverse
     effects: Effects
     fitted: Fitted
+
+
+@register_jitable
+def in_turn(whole: State, systems: System, term: int) -> State:
+    """Give the state for one term's turn. Its work leaves out the rows that only pad its table."""
+    system = pick(systems, whole.effects.sizes, term)
+    work = whole.work
+    m = len(work.weight)
+    if not system.wide:
+        m = system.steady + len(system.block_kind) * len(work.root)
+    p = len(whole.now.beta)
+    shortened = Algebra(work.weight[:m], work.residual[:m], work.noise[: p + m], *work[3:])
+    return State(system, shortened, *whole[2:])
 
 
 @kernel
 def is_learned(state: State, which: int) -> bool:
     """Tell whether a scale has a prior, or is held at its first value."""
     return state.priors.densities[which, EXPONENT] != 0
+
+
+@kernel
+def is_of_columns(state: State, which: int) -> bool:
+    """Tell whether a scale belongs to a group term that takes no turn; see `terms`."""
+    return which >= position(len(state.work.root), len(state.effects.sizes), 0, 0)
 
 
 class Focus(NamedTuple):

@@ -11,7 +11,14 @@ from numpy.random import Generator
 
 from shrinkage.compiling import kernel
 from shrinkage.elementary import log1p
-from shrinkage.sampling.collapsed.covariance import covariance_root
+from shrinkage.sampling.collapsed.batched import (
+    add_product,
+    add_scaled,
+    fill,
+    invert_each,
+    rotate_in_each,
+)
+from shrinkage.sampling.collapsed.covariance import covariance_root, is_unchanged
 from shrinkage.sampling.collapsed.linear import (
     add_columns,
     add_inner_products,
@@ -26,7 +33,7 @@ from shrinkage.sampling.collapsed.linear import (
     solve_back,
     solve_forward,
 )
-from shrinkage.sampling.collapsed.state import EFFECTS, NOISE, Point, State
+from shrinkage.sampling.collapsed.state import NOISE, Point, State
 
 LEAST_PIVOT = 1e-11  # of a diagonal entry; below this a Cholesky factor has too few digits left
 
@@ -36,10 +43,9 @@ def weigh(state: State, point: Point) -> float:
     """Make the rows independent, and set their weights; give log det of their covariance."""
     work = state.work
     noise = point.scales[NOISE]
-    if work.weighed[0] == noise and same(point.scales[EFFECTS:], work.weighed[1:]):
+    if is_unchanged(work.weighed[:-1], state, point):
         return work.weighed[-1]
-    for i in range(len(work.weight)):
-        work.weight[i] = 1 / noise
+    fill(work.weight, 1 / noise)
     root = covariance_root(point.scales, state.system.term, work.root)
     log_determinant = state.system.rows * log(noise)
     if len(root) == 1:
@@ -47,8 +53,6 @@ def weigh(state: State, point: Point) -> float:
     else:
         log_determinant += _decorrelate_blocks(state, root, noise)
     work.factored[-1] = nan
-    work.weighed[0] = noise
-    copy(point.scales[EFFECTS:], work.weighed[1:-1])
     work.weighed[-1] = log_determinant
     return log_determinant
 
@@ -57,42 +61,63 @@ def weigh(state: State, point: Point) -> float:
 def _weigh_blocks(state: State, tau: float, noise: float) -> float:
     """Weigh blocks of one row, of variance sigma^2 + (R tau)^2; give the log det over sigma^2."""
     system = state.system
-    by_kind = state.work.block_roots
+    loadings = system.loadings[0, 0]
+    by_kind = state.work.by_kind[0]
     total = 0.0
     for k in range(len(system.counts)):
-        ratio = (system.loadings[k, 0, 0] * tau) ** 2 / noise
-        by_kind[k, 0, 0] = 1 / (noise * (1 + ratio))
+        ratio = (loadings[k] * tau) ** 2 / noise
+        by_kind[k] = 1 / (noise * (1 + ratio))
         total += system.counts[k] * log1p(ratio)
     weight = state.work.weight[system.steady :]
     for block in range(len(system.block_kind)):
-        weight[block] = by_kind[system.block_kind[block], 0, 0]
+        weight[block] = by_kind[system.block_kind[block]]
     return total
 
 
 @kernel
 def _decorrelate_blocks(state: State, root: np.ndarray, noise: float) -> float:
-    """Divide each block by the root of I + R Sigma R' / sigma^2; give the log det of those."""
+    """Divide each block by the root of I + R Sigma R' / sigma^2; give the log det of those.
+
+    1. For each kind, rotate the rows of U R' / sigma into I, and invert that factor.
+    2. Over all blocks, those make a band matrix. Lay out its diagonals.
+    3. Multiply every column by it.
+    """
     system = state.system
-    roots = state.work.block_roots
-    row = state.work.one_level
+    work = state.work
+    factors = work.block_roots[0]
+    inverses = work.block_roots[1]
+    kinds = len(system.counts)
     q = len(root)
+
+    for i in range(q):  # 1
+        for j in range(i, q):
+            fill(factors[i, j, :kinds], 1.0 if i == j else 0.0)
+    for j in range(q):
+        for i in range(q):
+            row = clear(work.by_kind[i, :kinds])
+            for m in range(max(i, j), q):
+                add_scaled(root[j, m] / sqrt(noise), system.loadings[i, m], row)
+        rotate_in_each(factors, work.by_kind, 0, kinds)
+    invert_each(factors, inverses, kinds)
     total = 0.0
-    for k in range(len(system.counts)):
-        for i in range(q):
-            for j in range(q):
-                roots[k, i, j] = i == j
-        for j in range(q):
-            for i in range(q):
-                row[i] = dot(system.loadings[k, i], root[j]) / sqrt(noise)
-            rotate_in(roots[k], row, row[:0], 0.0)
-        for i in range(q):
-            total += 2 * system.counts[k] * log(roots[k, i, i])
+    for i in range(q):
+        pivot = factors[i, i]
+        for k in range(kinds):
+            total += 2 * system.counts[k] * log1p(pivot[k] - 1)
+
+    for i in range(q):  # 2
+        for lag in range(i + 1):
+            band = work.bands[lag, i:]
+            entry = inverses[i - lag, i]
+            for block in range(len(system.block_kind)):
+                band[np.uint64(block * q)] = entry[np.uint64(system.block_kind[block])]
+
+    end = system.steady + len(system.block_kind) * q  # 3
     for j in range(len(system.table)):
-        column = system.table[j, system.steady :]
-        copy(system.blocks[j], column)
-        for block in range(len(system.block_kind)):
-            solve_forward(roots[system.block_kind[block]], column[block * q : (block + 1) * q])
-    forget(state)
+        column = clear(system.table[j, system.steady : end])
+        for lag in range(q):
+            add_product(work.bands[lag, lag:], system.blocks[j], column[lag:])
+    _forget_products(state)
     return total
 
 
@@ -100,6 +125,11 @@ def _decorrelate_blocks(state: State, root: np.ndarray, noise: float) -> float:
 def forget(state: State) -> None:
     """Mark the weights and the products as out of date, because the rows have changed."""
     state.work.weighed[0] = nan
+    _forget_products(state)
+
+
+@kernel
+def _forget_products(state: State) -> None:
     keys = state.work.product_keys
     for slot in range(2):
         for j in range(keys.shape[1]):
@@ -111,7 +141,7 @@ def weighted_squares(state: State, vector: np.ndarray) -> float:
     """Give v' W v."""
     weight = state.work.weight
     total = 0.0
-    for i in range(len(vector)):
+    for i in range(len(weight)):
         total += weight[i] * vector[i] * vector[i]
     return total
 
@@ -119,7 +149,7 @@ def weighted_squares(state: State, vector: np.ndarray) -> float:
 @kernel
 def set_residuals(state: State, beta: np.ndarray, out: np.ndarray) -> None:
     """Set ``out`` to y - X beta."""
-    copy(state.system.table[-1], out)
+    copy(state.system.table[-1, : len(out)], out)
     add_columns(state.system.table, beta, -1.0, out)
 
 
@@ -206,7 +236,7 @@ def _narrow_deviance(state: State, point: Point) -> float:
     """Give log det (W C) + y' C^-1 y, by factorising A. The determinant is that of D A."""
     work = state.work
     table = state.system.table
-    y = table[-1]
+    y = table[-1, : len(work.weight)]
     column_product(state, point, work.factor)
     # The error of a solution, in its own standard deviations, grows with the signal too.
     least_pivot = max(LEAST_PIVOT, 1e-24 * weighted_squares(state, y))
@@ -353,7 +383,7 @@ def regress(state: State, variance: np.ndarray, beta: np.ndarray) -> None:
         for i in range(len(residual)):
             residual[i] *= work.weight[i]
         for j in range(len(beta)):
-            beta[j] = beta[j] / variance[j] + dot(table[j], residual)
+            beta[j] = beta[j] / variance[j] + dot(residual, table[j])
         solve_forward(work.factor, beta)
         solve_back(work.factor, beta)
 

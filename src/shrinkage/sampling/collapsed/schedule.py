@@ -37,8 +37,7 @@ MANY_ENTRIES = 1000  # of all levels' covariances [VerbAgg, in `benchmarks/sweep
 LEAST_LIGHT_SIDE = 30  # smaller factorisations cost too little to spare [Body Fat, Lasso]
 # The side of a factorisation for each conditional pass between collapsed ones. Spending about as
 # long on each kind loses at most half, whichever of them the data need.
-SIDE_PER_PASS = 35  # [simulated, p = n]
-SIDE_PER_PASS_IF_WIDE = 45  # [permeability, riboflavin]
+SIDE_PER_PASS = 33  # [simulated, p = n; riboflavin]
 SIDE_PER_PASS_IF_LIGHT = 17  # that pass then moves every scale [simulated, Lasso and R2D2]
 SIDE_PER_PASS_IF_FOCUSED = 30  # [large spectra]
 LEAST_FOCUS = 40  # shrunk columns [square spectra]
@@ -105,7 +104,13 @@ REGIMES = {
     ),
     "sparse, wide": Regime(  # [riboflavin]
         "The same with over twice as many columns as rows",
-        collapsed=("swaps", "sweep", "noncentring", "twins", *NOISES * 2, "jumps"),
+        collapsed=(
+            "half the swaps",
+            "sweep",
+            "twins",
+            *("noncentring", *NOISES, "sigma") * 2,
+            "jumps",
+        ),
         conditional=("noncentring", "global", "slab", "sigma"),
     ),
     "cancelling": Regime(  # [tecator; smooth spectra, in `benchmarks/tail.py`]
@@ -347,12 +352,9 @@ def _rhythm(problem: Problem) -> tuple[int, int]:
     if regime(problem) == "cancelling, many":
         return 1, max(2, _side(problem) // SIDE_PER_PASS_IF_FOCUSED)
     light = _is_light(problem)
-    if problem.wide:
-        per_pass = SIDE_PER_PASS_IF_WIDE
-    elif light and not problem.spec.design.group_terms:
+    per_pass = SIDE_PER_PASS
+    if light and not (problem.wide or problem.spec.design.group_terms):
         per_pass = SIDE_PER_PASS_IF_LIGHT
-    else:
-        per_pass = SIDE_PER_PASS
     every = max(1, _side(problem) // per_pass)
     single = light or (problem.wide and every == 1)  # [gasoline]
     return 1 if single else 2, every

@@ -1,4 +1,4 @@
-"""Linear algebra on many small triangles at once, such as one for each level of a group term.
+"""Linear algebra on the lower triangles L of many small matrices L' L, such as one for each level.
 
 The last axis runs over them, so that the innermost loops are long and use vector instructions. An
 array may have room for more than the ``count`` that are used.
@@ -34,13 +34,13 @@ def fill(vector: np.ndarray, value: float) -> None:
 
 
 @kernel
-def rotate_in_each(factors: np.ndarray, rows: np.ndarray, first: int, count: int) -> None:
-    """Make `rotate_in` of a row for each factor, whose diagonal must be positive.
+def rotate_in_each(factors: np.ndarray, rows: np.ndarray, count: int) -> None:
+    """Add ``row' row`` to each L' L by Givens rotations. The diagonals must be positive.
 
-    The rows are taken as zero before ``first``. They are used up, and so is one entry after them.
+    The rows are used up, and so is one more entry after each.
     """
     cosine = rows[len(factors)]
-    for j in range(first, len(factors)):
+    for j in range(len(factors) - 1, -1, -1):
         pivot = factors[j, j]
         sine = rows[j]
         for k in range(count):
@@ -49,7 +49,7 @@ def rotate_in_each(factors: np.ndarray, rows: np.ndarray, first: int, count: int
             cosine[k] = pivot[k] * scale
             sine[k] *= scale
             pivot[k] = length
-        for i in range(j + 1, len(factors)):
+        for i in range(j):
             own = factors[j, i]
             rest = rows[i]
             for k in range(count):
@@ -60,15 +60,15 @@ def rotate_in_each(factors: np.ndarray, rows: np.ndarray, first: int, count: int
 
 @kernel
 def invert_each(factors: np.ndarray, out: np.ndarray, count: int) -> None:
-    """Set the upper triangle of ``out`` to R^-1, by back substitution."""
-    for j in range(len(factors)):
+    """Set the lower triangle of ``out`` to L^-1, by forward substitution."""
+    for j in range(len(factors) - 1, -1, -1):
         pivot = factors[j, j]
         diagonal = out[j, j]
         for k in range(count):
             diagonal[k] = 1 / pivot[k]
-        for i in range(j - 1, -1, -1):
+        for i in range(j + 1, len(factors)):
             entry = clear(out[i, j, :count])
-            for m in range(i + 1, j + 1):
+            for m in range(j, i):
                 add_product(factors[i, m], out[m, j], entry)
             diagonal = out[i, i]
             for k in range(count):

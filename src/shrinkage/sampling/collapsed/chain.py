@@ -303,7 +303,6 @@ def _effects(problem: Problem, stand_in: StandIn, at: Whereabouts) -> Effects:
         units=units,
         sizes=np.ascontiguousarray(stand_in.sizes),
         residual=np.zeros(count),
-        from_prior=np.zeros((q, q)),
         whitened=np.zeros((q, count // q)),
         by_effect=np.zeros((3, count)),
     )

@@ -24,7 +24,6 @@ from shrinkage.sampling.collapsed.linear import (
     column_products,
     copy,
     dot,
-    rotate_in,
     solve_back,
     solve_forward,
 )
@@ -98,55 +97,45 @@ def scatter(z: np.ndarray, codes: np.ndarray, values: np.ndarray, out: np.ndarra
 def condition(state: State, point: Point) -> None:
     """Set each kind's distribution of u, given its block's residual e = R u + noise.
 
-    1. The precision is U' U = Sigma^-1 + R' R / sigma^2.
-    2. The root of the covariance is U^-1.
-    3. The mean is the gain, U^-1 U'^-1 R' / sigma^2, times e.
+    1. The precision is L' L = Sigma^-1 + R' R / sigma^2.
+    2. The root of the covariance is L^-1. It is lower triangular, so that with the standard form
+       held, a slope's scales hardly move the intercept, to which the rows are most sensitive.
+    3. The mean is the gain, L^-1 L'^-1 R' / sigma^2, times e.
     """
     loadings = state.system.loadings
     effects = state.effects
     noise = point.scales[NOISE]
     if is_unchanged(effects.conditioned, state, point):
         return
-    from_prior = effects.from_prior
-    _set_prior_precision_root(state, point, from_prior)
+    prior_root = covariance_root(point.scales, state.system.term, state.work.root)
     rows = state.work.by_kind
     kinds = len(state.system.counts)
-    q = len(from_prior)
+    q = len(prior_root)
 
     for i in range(q):  # 1
-        for j in range(i, q):
-            fill(effects.inverse_root[i, j, :kinds], from_prior[i, j])
+        from_prior = clear(state.work.one_level)
+        from_prior[i] = 1
+        solve_back(prior_root, from_prior)
+        for j in range(i + 1):
+            fill(effects.inverse_root[i, j, :kinds], from_prior[j])
     for i in range(q):
-        for j in range(i, q):
+        for j in range(q):
             add_scaled(1 / sqrt(noise), loadings[i, j], clear(rows[j, :kinds]))
-        rotate_in_each(effects.inverse_root, rows, i, kinds)
+        rotate_in_each(effects.inverse_root, rows, kinds)
 
     invert_each(effects.inverse_root, effects.root, kinds)  # 2
 
     for i in range(q):  # 3
-        for m in range(i, q):  # row i of R U^-1 / sigma^2
+        for m in range(q):  # row i of R L^-1 / sigma^2
             row = clear(rows[m, :kinds])
-            for j in range(i, m + 1):
+            for j in range(max(i, m), q):
                 add_product(loadings[i, j], effects.root[j, m], row)
             for k in range(kinds):
                 row[k] *= 1 / noise
         for j in range(q):
             gain = clear(effects.gain[j, i, :kinds])
-            for m in range(max(i, j), q):
+            for m in range(j + 1):
                 add_product(effects.root[j, m], rows[m], gain)
-
-
-@kernel
-def _set_prior_precision_root(state: State, point: Point, out: np.ndarray) -> None:
-    """Set ``out`` to the upper Cholesky factor of Sigma^-1."""
-    root = covariance_root(point.scales, state.system.term, state.work.root)
-    row = state.work.one_level
-    for i in range(len(root)):
-        clear(out[i])
-    for i in range(len(root)):
-        clear(row)[i] = 1
-        solve_back(root, row)
-        rotate_in(out, row, row[:0], 0.0)
 
 
 @kernel

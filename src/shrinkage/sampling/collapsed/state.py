@@ -214,7 +214,6 @@ class Effects(NamedTuple):
     units: np.ndarray  # (terms, q, q) to the data's units
     sizes: np.ndarray  # (terms, 5) each term's own G, q, kinds and blocks; its place in a `Record`
     residual: np.ndarray  # (G q,) scratch: `conditional_mean`, `level_leap` and `effectwise`
-    from_prior: np.ndarray  # (q, q) scratch of `condition`
     whitened: np.ndarray  # (q, G) scratch of `log_effects_density`
     # (3, G q) scratch: `standardise`, `_force`, `nested_centring`, and the moves by level.
     # Each names its rows.

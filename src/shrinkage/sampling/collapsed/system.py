@@ -90,14 +90,14 @@ def _decorrelate_blocks(state: State, root: np.ndarray, noise: float) -> float:
     q = len(root)
 
     for i in range(q):  # 1
-        for j in range(i, q):
+        for j in range(i + 1):
             fill(factors[i, j, :kinds], 1.0 if i == j else 0.0)
     for j in range(q):
         for i in range(q):
             row = clear(work.by_kind[i, :kinds])
             for m in range(max(i, j), q):
                 add_scaled(root[j, m] / sqrt(noise), system.loadings[i, m], row)
-        rotate_in_each(factors, work.by_kind, 0, kinds)
+        rotate_in_each(factors, work.by_kind, kinds)
     invert_each(factors, inverses, kinds)
     total = 0.0
     for i in range(q):
@@ -106,17 +106,17 @@ def _decorrelate_blocks(state: State, root: np.ndarray, noise: float) -> float:
             total += 2 * system.counts[k] * log1p(pivot[k] - 1)
 
     for i in range(q):  # 2
-        for lag in range(i + 1):
-            band = work.bands[lag, i:]
-            entry = inverses[i - lag, i]
+        for lead in range(q - i):
+            band = work.bands[lead, i:]
+            entry = inverses[i + lead, i]
             for block in range(len(system.block_kind)):
                 band[np.uint64(block * q)] = entry[np.uint64(system.block_kind[block])]
 
     end = system.steady + len(system.block_kind) * q  # 3
     for j in range(len(system.table)):
         column = clear(system.table[j, system.steady : end])
-        for lag in range(q):
-            add_product(work.bands[lag, lag:], system.blocks[j], column[lag:])
+        for lead in range(q):
+            add_product(work.bands[lead], system.blocks[j, lead:], column[: len(column) - lead])
     _forget_products(state)
     return total
 

@@ -31,6 +31,7 @@ MODELS = {
         ("mlmRev/egsingle", "math ~ year + (year | schoolid/childid)"),
         ("mlmRev/Chem97", "score ~ gcsecnt + (1 | lea/school)"),
         ("gapminder/gapminder", "lifeExp ~ year + continent + (year | country)"),
+        ("plm/Males", "wage ~ exper + union + (exper + union | nr) + (1 | year) + (1 | industry)"),
     ],
     "bernoulli": [
         ("MASS/birthwt", "low ~ age + lwt + C(race) + smoke + ptl + ht + ui + ftv"),
@@ -52,6 +53,9 @@ MODELS = {
         ("ISLR/Smarket", "Direction ~ Lag1 + Lag2 + Lag3 + Lag4 + Lag5 + Volume"),
         ("HSAUR/respiratory", "status ~ treatment * month + age + (1 | subject)"),
         ("geepack/ohio", "resp ~ age + smoke + (1 | id)"),
+        ("geepack/ohio", "resp ~ age + smoke + (age | id)"),
+        ("mlmRev/guPrenat", "prenat ~ childAge + indig + momEd + (indig | cluster) + (1 | mom)"),
+        ("wooldridge/wagepan", "union ~ exper + married + (exper + married | nr)"),
         ("mlmRev/Contraception", "use ~ age + I(age^2) + urban + livch + (urban | district)"),
         ("mlmRev/guImmun", "immun ~ kid2p + mom25p + ord + ethn + momEd + rural + (1 | comm/mom)"),
         ("lme4/VerbAgg", "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)"),

@@ -47,6 +47,12 @@ MUTANTS = {
         "scales[which] *= exp(step + 0.2)",
         "test_move and collapsed-random_walk",
     ),
+    "reflected walk": (
+        C + "scales",
+        "log(math.tanh(old) / math.tanh(new))",
+        "0.0",
+        "test_move and essential-random_walk-4",
+    ),
     "independence": (
         C + "scales",
         "ratio -= old + log(",

@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from shrinkage.compiling import kernel
 from shrinkage.elementary import exp, log1p
-from shrinkage.sampling.collapsed.covariance import whitened_walk
+from shrinkage.sampling.collapsed.covariance import entry, whitened_walk
 from shrinkage.sampling.collapsed.linear import copy
 from shrinkage.sampling.collapsed.state import (
     EFFECTS,
@@ -40,6 +40,7 @@ from shrinkage.sampling.collapsed.state import (
 
 TINY = 1e-100  # keeps products of variances from underflowing; no likelihood can tell it from 0
 QUARTER_TURN = np.pi / 2
+REFLECTED = 0.75  # of the steps in a group term's scale; the rest suit priors with a spike at 0
 # The acceptance that each kind of step is tuned to, and its greatest size.
 WALK = (0.3, 30.0)
 LEAPFROG = (0.8, QUARTER_TURN)
@@ -231,7 +232,9 @@ def propose(state: State, move: np.ndarray, rng: Generator) -> float:
     assign(state.trial, state.now)
     kind = move[KIND]
     step = shift(state, move, rng)
-    if kind == Move.RANDOM_WALK:
+    if kind == Move.RANDOM_WALK and _is_tau(state, move[TARGET]) and rng.random() < REFLECTED:
+        ratio = _reflected_walk(state, move[TARGET], step)
+    elif kind == Move.RANDOM_WALK:
         ratio = random_walk(state, move[TARGET], step)
     elif kind == Move.WHITENED_WALK:
         ratio = whitened_walk(state, move[TARGET], step)
@@ -266,6 +269,26 @@ def random_walk(state: State, which: int, step: float) -> float:
     if GLOBAL <= which <= SLAB or is_of_columns(state, which):
         set_variances(state, state.trial)
     return 0.0
+
+
+@kernel
+def _is_tau(state: State, which: int) -> bool:
+    row, column = entry(state, which)
+    return which >= EFFECTS and row == column
+
+
+@kernel
+def _reflected_walk(state: State, which: int, step: float) -> float:
+    """w' = |w + step / sqrt(8)|, for w = asinh(tau / its typical value).
+
+    Where tau may be 0 its log has a long tail, which `random_walk` is slow to cross. These steps
+    are in tau itself there, and in its log where it is large. The Jacobian is tanh w / tanh w'.
+    """
+    typical = exp(state.tuning.bulk[0, which] / 2)
+    old = math.asinh(sqrt(state.now.scales[which]) / typical)
+    new = abs(old + step / sqrt(8))
+    random_walk(state, which, 2 * log(math.sinh(new) / math.sinh(old)))
+    return log(math.tanh(old) / math.tanh(new))
 
 
 @kernel

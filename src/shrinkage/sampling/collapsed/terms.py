@@ -14,7 +14,8 @@ from shrinkage.model.specification import Specification
 from shrinkage.sampling.collapsed.reduction import TermColumns
 
 MOST_LEVEL_COLUMNS = 40  # [years and people, in `benchmarks/moves.py`]
-MOST_LEVEL_CELLS = 300_000  # where every move must pass over the rows [verbagg]
+MOST_LEVEL_CELLS = 300_000  # those columns, times the rows that every move passes over [verbagg]
+ROWS_PER_EFFECT = 5  # an effect that is integrated out costs about as much as so many rows
 NO_TERM = TermColumns(np.zeros((1, 0)), np.zeros(0, np.int64), levels=0, width=0)
 
 
@@ -52,10 +53,12 @@ def arrange(spec: Specification) -> Terms:
 
 def _small_terms(terms: list[TermColumns], exact: bool) -> list[int]:
     """Choose all terms but one, if they are small and have one effect each; or else none."""
-    *small, _ = sorted(range(len(terms)), key=lambda t: (terms[t].width, terms[t].levels))
+    *small, largest = sorted(range(len(terms)), key=lambda t: (terms[t].width, terms[t].levels))
     levels = sum(terms[t].levels for t in small)
-    cells = 0 if exact else levels * len(terms[0].codes)
-    fits = levels <= MOST_LEVEL_COLUMNS and cells <= MOST_LEVEL_CELLS
+    rows = ROWS_PER_EFFECT * terms[largest].levels * terms[largest].width
+    if not exact:
+        rows += len(terms[largest].codes)
+    fits = levels <= MOST_LEVEL_COLUMNS and levels * rows <= MOST_LEVEL_CELLS
     return small if fits and all(terms[t].width == 1 for t in small) else []
 
 

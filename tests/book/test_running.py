@@ -9,6 +9,7 @@ import pytest
 from shrinkage.errors import ChapterError
 from shrinkage_book.pages import sources
 from shrinkage_book.runner import execution, running
+from shrinkage_book.runner.kernels import Kernel
 from shrinkage_book.runner.running import FILES
 
 RESPONSE, DOSE = 'Yield "$x_1$" <b>{kg}', "=dose <script>alert(1)</script> `$\\bad$`"
@@ -56,6 +57,20 @@ def test_refusals_come_before_any_kernel(cli, options, words, message, monkeypat
     code, printed = cli("run", *words)
     assert code == 2
     assert message in printed
+    assert not (tmp_path / "results").exists()
+
+
+def test_a_refused_table_leaves_no_kernel_and_no_folder(cli, monkeypatch, tmp_path):
+    started = []
+    start = Kernel.start
+
+    def watched(kernel):
+        start(kernel)
+        started.append(kernel.provisioner.process)
+
+    monkeypatch.setattr(Kernel, "start", watched)
+    assert cli("report", "absent.csv", "y")[0] == 2
+    assert [process.poll() is None for process in started] == [False]
     assert not (tmp_path / "results").exists()
 
 

@@ -32,6 +32,12 @@ def test_a_rare_move_gains_much_on_its_own_table(work, move):
     assert usual > 4 * ess_per_draw(spec, move)
 
 
+@pytest.mark.thorough
+def test_focused_swaps_gain_much_on_a_spectrum():
+    spec, _ = prepare(sk.datasets.gasoline(), "octane")
+    assert ess_per_draw(spec) > 2 * ess_per_draw(spec, "informed_swap")
+
+
 def test_levels_as_columns_gain_much_where_groupings_can_stand_in_for_a_predictor(monkeypatch):
     spec, _ = prepare(**HARD_INPUTS["years and people"]())
     usual = ess_per_draw(spec)

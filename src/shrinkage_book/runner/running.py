@@ -37,7 +37,7 @@ def _run(request: Request, kernel: Kernel, draft: Path, out: Path, resume: bool)
         if resume and earlier.get("fingerprint") == record["fingerprint"] and _whole(earlier, out):
             return earlier
         _refuse_to_overwrite(FILES, out, earlier, request)
-        draft.mkdir()
+        draft.mkdir(mode=0o700)
         try:
             record = _make(request, record, kernel, draft, out.name if resume else None)
             _refuse_to_overwrite(record["files"], out, earlier, request)

@@ -152,10 +152,10 @@ MUTANTS = {
         "test_move and singletons",
     ),
     "levels as columns": (
-        C + "corrected",
-        "range((len(now.scales) - EFFECTS) // (q * q))",
-        "range(0)",
-        "test_move and levels and dilation",
+        C + "scales",
+        "point.scales[level_scales[k]] + TINY",
+        "point.scales[level_scales[k]] * 1.1",
+        "test_levels_as_columns and nested",
     ),
     "surrogate_transition": (
         C + "corrected",

@@ -94,6 +94,15 @@ def test_a_response_that_is_given_exactly_in_several_ways_is_refused(trial, prio
         sk.fit(exact, "y", prior=prior, draws=40, seed=1)
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_chains_that_would_agree_on_one_exact_explanation_do_not_hide_another(step):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 30))).add_prefix("v")
+    table["y"] = table["v0"] + table["v1"]
+    table["q"] = table["y"] - table["v2"]
+    with pytest.raises(sk.InputError, match=r"more than one way.*'q'"):
+        sk.fit(table.iloc[:, ::step], "y ~ .", prior=sk.RegularizedHorseshoe(), seed=1)
+
+
 @pytest.mark.filterwarnings("ignore::shrinkage.FitWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_heavy_tailed_noise_is_refused_where_groups_leave_none(trial, seed):

@@ -158,9 +158,11 @@ def prepare(
     priors = {name: options.pop(name) for name in PRIOR_OPTIONS if name in options}
     sampling = Sampling.given(options)
     design = make_design(table, response, predictors, exempt=priors.get("exempt"), **roles)
-    if sampling.check and priors.get("prior") is None:
-        refuse_rival_explanations(design)
     spec = specify(design, Choices(**priors))
+    # With local scales each explanation is a mode, and all chains may agree on just one.
+    has_modes = spec.mixture and spec.mixture.local_scale
+    if sampling.check and (has_modes or priors.get("prior") is None):
+        refuse_rival_explanations(design)
     check_limits(spec, sampling)
     return spec, sampling
 

@@ -41,7 +41,9 @@ MODELS = {
     "curves": lambda: specification(sk.Normal(), (9, 3), "+ (x0 + x1|g)", **WEAK),
     "blocks": lambda: specification(sk.Normal(), (9, 3), "+ (x0|g) + (0 + x1|g) + (1|k)", **WEAK),
     "nested": lambda: specification(sk.Normal(), (7, 3), "+ (x0|g) + (x0|h) + (1|k)", **WEAK),
-    "singletons": lambda: specification(sk.Normal(), (7, 3), "+ (0 + I(3 * x0)|g) + (1|row)", **WEAK),
+    "singletons": lambda: specification(
+        sk.Normal(), (7, 3), "+ (0 + I(3 * x0)|g) + (1|row)", **WEAK
+    ),
     "levels": lambda: specification(PRIORS[4], (7, 3), "+ (1|k) + (x0|g)", **WEAK),
     "levels, yes/no": lambda: specification(sk.Normal(), (12, 3), "+ (1|g) + (1|k)", "bernoulli"),
     "bernoulli": lambda: specification(PRIORS[4], (12, 3), "+ (1|g)", "bernoulli"),

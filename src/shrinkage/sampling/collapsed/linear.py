@@ -2,7 +2,8 @@
 
 Only this file calls BLAS and LAPACK. Each call takes its dimensions from its arrays, and checks
 that they agree. OpenBLAS takes one lock for all threads in each routine. For small matrices,
-waiting for it costs more than the arithmetic, so they get plain loops.
+waiting for it costs more than the arithmetic, so they get plain loops. An unsigned
+index spares those the test for a negative one.
 """
 
 from math import sqrt
@@ -107,7 +108,10 @@ def add_inner_products(out: np.ndarray, columns: np.ndarray, used: int) -> None:
         high = min(low + STRETCH, used)
         for j in range(side):
             for k in range(j, side):
-                out[j, k] += dot(columns[j, low:high], columns[k, low:high])
+                total = 0.0
+                for i in range(low, high):
+                    total += columns[j, np.uint64(i)] * columns[k, np.uint64(i)]
+                out[j, k] += total
 
 
 @kernel
@@ -154,17 +158,17 @@ def cholesky(matrix: np.ndarray) -> bool:
     if side > SMALL:
         return _potrf(LOWER, side, matrix, side) == 0
     for j in range(side):
-        if not matrix[j, j] > 0:
+        row = matrix[j]
+        for i in range(j):
+            above = matrix[i]
+            amount = above[j]
+            for k in range(j, side):
+                row[np.uint64(k)] -= amount * above[np.uint64(k)]
+        if not row[j] > 0:
             return False
-        row = matrix[j, j:]
-        scale = 1 / sqrt(row[0])
-        for k in range(len(row)):
-            row[k] *= scale
-        for i in range(1, len(row)):
-            below = matrix[j + i, j + i :]
-            right = row[i:]
-            for k in range(len(below)):
-                below[k] -= right[0] * right[k]
+        scale = 1 / sqrt(row[j])
+        for k in range(j, side):
+            row[np.uint64(k)] *= scale
     return True
 
 

@@ -1,7 +1,6 @@
 """The collapsed sampler and nutpie, side by side."""
 
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,8 @@ from shrinkage.diagnostics import mixing
 from shrinkage.model.specification import PARAMETERS
 
 SETTINGS: dict[str, Any] = {"chains": 4, "draws": 1000}
-REPEAT_SECONDS = 5  # short runs are repeated with other seeds, up to five times
+REPEAT_SECONDS = 25  # short runs are repeated with other seeds
+MOST_REPEATS = 15
 
 
 def compare(name: str, work: Work) -> dict[str, str]:
@@ -33,18 +33,19 @@ def compare(name: str, work: Work) -> dict[str, str]:
             )
         return trace.posterior
 
-    def runs(sampler: Any) -> Iterator[tuple[float, float]]:
-        spent = 0.0
-        for seed in range(1, 6):
-            start = time.perf_counter()
-            draws = sampler(seed)
-            seconds = time.perf_counter() - start
-            table = mixing({name: draws[name] for name in PARAMETERS if name in draws}, 2)
-            yield table["ess_bulk"].min() / seconds, table["r_hat"].max()
-            if (spent := spent + seconds) > REPEAT_SECONDS:
-                return
+    def run(sampler: Any, seed: int) -> tuple[float, float]:
+        start = time.perf_counter()
+        draws = sampler(seed)
+        seconds = time.perf_counter() - start
+        table = mixing({name: draws[name] for name in PARAMETERS if name in draws}, 2)
+        return table["ess_bulk"].min() / seconds, table["r_hat"].max()
 
-    (fast, our_r_hat), (slow, their_r_hat) = (np.median(list(runs(s)), 0) for s in (ours, theirs))
+    pairs = []  # in turn, so that a busy moment slows both
+    began = time.perf_counter()
+    while len(pairs) < MOST_REPEATS and time.perf_counter() - began < REPEAT_SECONDS:
+        seed = len(pairs) + 1
+        pairs.append([run(ours, seed), run(theirs, seed)])
+    (fast, our_r_hat), (slow, their_r_hat) = np.median(pairs, axis=0)
     return {
         "Work": name,
         "Rows x predictors": "{:,} x {:,}".format(*fit.design.x.shape),

@@ -61,13 +61,14 @@ def advance_by_row(
 ) -> None:
     """Fill the record, for any model. Each group term takes a turn."""
     state = refer(whole)
+    terms = len(state.effects.sizes)
     if state.rows.log_kernel:
         evaluate(state, state.now, NOW)
     for draw in range(len(record.beta)):
         for iteration in range(start + draw * thin, start + (draw + 1) * thin):
             careful = iteration < CLIMBING or iteration % state.schedule.careful_every == 0
-            for term in range(len(state.effects.sizes)):
-                turn = refer(in_turn(whole, systems, term))
+            for term in range(terms):
+                turn = state if terms == 1 else refer(in_turn(whole, systems, term))
                 careful = _take_turn(turn, iteration, careful, rng)
             _end_iteration(state, iteration, rng)
         _write(state, refer(record), draw)

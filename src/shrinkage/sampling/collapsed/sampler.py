@@ -24,7 +24,6 @@ MATCHING_ROUNDS = (2, 2, 4, 8, 24, 60)  # iterations between one stand-in and th
 TUNING_ROUND = 50  # after the last
 SURVEY_ROUNDS = (100, 400)  # when scouts disagree: one more match, and then draws of each mode
 MOST_SURVEYED = 4_000_000  # values of each chain's draws
-FEW_CELLS = 6000  # of the table; matching is then most of warm-up, and threads only hinder it
 SETTLED_R_HAT = 1.5
 MOST_DOUBLINGS = 5
 INDISPENSABLE = (
@@ -180,16 +179,13 @@ class CollapsedSampler:
                 own = Record(*(each[number, :length] for each in record))
                 chains[number].advance(own, thin, tick)
 
-        mostly_python = (
-            len(rounds) > 1 and self.problem.x.size < FEW_CELLS and not self.problem.has_local
-        )
-        if self.threads == 1 or mostly_python:
-            for number in range(len(chains)):
-                run(number)
-        else:
-            self._on_threads(run, len(chains))
+        self._on_threads(run, len(chains))
 
     def _on_threads(self, task: Callable[[int], None], count: int) -> None:
+        if self.threads == 1:
+            for number in range(count):
+                task(number)
+            return
         with ThreadPoolExecutor(self.threads) as pool:
             try:
                 waiting = {pool.submit(task, number) for number in range(count)}

@@ -174,7 +174,15 @@ def test_conjugate_posterior():
     assert -exact.logpdf(draws).mean() == pytest.approx(exact.entropy(), abs=0.07)
 
 
-def assert_same_means(first, second):
+def summary_in_logs(fit):
+    """Under a slab the global scale keeps its prior's Cauchy tail, so only its log has a mean."""
+    logs = {name: np.log(fit.draws[name]) for name in fit.spec.scales if name == "global_scale"}
+    return sk.Fit(fit.spec, fit.draws | logs, "collapsed", 1).summary()
+
+
+def assert_same_means(first_fit, second_fit):
+    first = summary_in_logs(first_fit)
+    second = summary_in_logs(second_fit)
     error = second["sd"] * np.sqrt(1 / first["ess_bulk"] + 1 / second["ess_bulk"])
     assert (abs(first["mean"] - second["mean"]) < 4.5 * error).all()
 
@@ -191,19 +199,21 @@ def test_principal_components_change_nothing(prior, rows, group):
     table = (table - table.mean()) / table.std(ddof=0)
     labels = {"g": np.arange(rows) % 3} if group else {}
     spec = sk.fit(table.assign(**labels), "x0", group=group, prior=prior, draws=4, check=False).spec
-    rotated = sample(spec, draws=5000, seed=1).summary()
+    rotated = sample(spec, draws=5000, seed=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(problem, "LEAST_ROTATED", np.inf)
-        plain = sample(replace(spec), draws=5000, seed=1).summary()
+        plain = sample(replace(spec), draws=5000, seed=1)
     assert_same_means(rotated, plain)
     np.testing.assert_allclose(
-        rotated["sd"].filter(like="beta"), plain["sd"].filter(like="beta"), rtol=0.06
+        rotated.summary()["sd"].filter(like="beta"),
+        plain.summary()["sd"].filter(like="beta"),
+        rtol=0.06,
     )
 
 
 @pytest.mark.thorough
 def test_wide_and_narrow_algebra_agree(monkeypatch):
     spec = specification(PRIORS[4], (30, 100), "+ (x0|g)")
-    wide = sample(spec, draws=2000, seed=1, check=False).summary()
+    wide = sample(spec, draws=2000, seed=1, check=False)
     monkeypatch.setattr(problem, "_lopsided", lambda *_: True)
-    assert_same_means(wide, sample(spec, draws=2000, seed=2, check=False).summary())
+    assert_same_means(wide, sample(spec, draws=2000, seed=2, check=False))
